@@ -1,0 +1,1 @@
+"""The C micro-kernels and the choice among them."""

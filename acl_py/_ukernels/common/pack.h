@@ -1,0 +1,190 @@
+/* Packing for every tile shape, as transposes of 16-byte vectors. */
+#ifndef ACL_PACK_H
+#define ACL_PACK_H
+
+#include "inline.h"
+
+typedef uint8_t bytes16 __attribute__((vector_size(16)));
+
+/* group * item is 2, 4, 8 or 16 bytes, and width * group * item is a multiple of 16. */
+typedef struct {
+    int width, group;
+    int item;      /* bytes per source element: 1 or 4 */
+    int is_signed; /* how packed 8-bit values count in the sums */
+    int widen;     /* store unsigned 8-bit values as 16-bit ones */
+} pack_layout;
+
+#if defined(__clang__) || __GNUC__ >= 12
+#define SHUFFLE16(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE16(a, b, ...) __builtin_shuffle(a, b, (bytes16){__VA_ARGS__})
+#endif
+#define ZIP_INDEX(i, size, half) ((i) / (size) % 2 * 16 + 8 * (half) + (i) / (2 * (size)) * (size) + (i) % (size))
+#define ZIP_INDEX4(i, ...)                                                                    \
+    ZIP_INDEX(i, __VA_ARGS__), ZIP_INDEX(i + 1, __VA_ARGS__), ZIP_INDEX(i + 2, __VA_ARGS__), \
+        ZIP_INDEX(i + 3, __VA_ARGS__)
+#define ZIP(a, b, ...)                                                                                  \
+    SHUFFLE16(a, b, ZIP_INDEX4(0, __VA_ARGS__), ZIP_INDEX4(4, __VA_ARGS__), ZIP_INDEX4(8, __VA_ARGS__), \
+              ZIP_INDEX4(12, __VA_ARGS__))
+#define ZIP_HALF(a, b, size, half) \
+    (size == 1 ? ZIP(a, b, 1, half) : size == 2 ? ZIP(a, b, 2, half) : size == 4 ? ZIP(a, b, 4, half) : ZIP(a, b, 8, half))
+
+/* Reorders `count` vectors so that their `size`-byte elements take turns. */
+ACL_INLINE void interleave(bytes16 *v, const int count, const int size)
+{
+    const int rounds = __builtin_ctz(count);
+    ACL_UNROLL for (int round = 0; round < rounds; round++) {
+        bytes16 zipped[16];
+        ACL_UNROLL for (int i = 0; i < count / 2; i++) {
+            zipped[2 * i] = ZIP_HALF(v[i], v[i + count / 2], size, 0);
+            zipped[2 * i + 1] = ZIP_HALF(v[i], v[i + count / 2], size, 1);
+        }
+        ACL_UNROLL for (int i = 0; i < count; i++) v[i] = zipped[i];
+    }
+}
+
+static __attribute__((noinline, unused)) bytes16 gather(const char *from, ptrdiff_t stride, ptrdiff_t count,
+                                                        int item, uint8_t flip)
+{
+    bytes16 v = {0};
+    if (item == 1)
+        for (ptrdiff_t i = 0; i < acl_min(count, 16); i++) v[i] = (uint8_t)from[i * stride] ^ flip;
+    else
+        for (ptrdiff_t i = 0; i < acl_min(count, 4); i++) memcpy((char *)&v + 4 * i, from + i * stride, 4);
+    return v;
+}
+
+/* Up to 16 bytes' worth of the `count` elements at data + offset; zeros where they run out. */
+ACL_INLINE bytes16 load_elements(const acl_source *s, ptrdiff_t offset, ptrdiff_t stride, ptrdiff_t count,
+                                 const int item, const int whole)
+{
+    bytes16 v = {0};
+    if (whole || (count >= 16 / item && stride == item)) {
+        memcpy(&v, s->data + offset, 16);
+        return item == 1 ? v ^ s->flip : v;
+    }
+    return count > 0 ? gather(s->data + offset, stride, count, item, s->flip) : v;
+}
+
+/* `offset` counts source bytes into the panel. */
+ACL_INLINE void store_packed(char *panel, ptrdiff_t offset, bytes16 v, const int widen)
+{
+    if (widen) {
+        const bytes16 zero = {0}, low = ZIP(v, zero, 1, 0), high = ZIP(v, zero, 1, 1);
+        memcpy(panel + 2 * offset, &low, 16);
+        memcpy(panel + 2 * offset + 16, &high, 16);
+    } else {
+        memcpy(panel + offset, &v, 16);
+    }
+}
+
+/* 16 bytes of depth from each line of one panel. */
+ACL_INLINE void pack_step_along_depth(const acl_source *s, char *panel, ptrdiff_t line, ptrdiff_t depth,
+                                      const pack_layout l, const int whole)
+{
+    const int group_bytes = l.group * l.item, count = 16 / group_bytes;
+    const ptrdiff_t left = s->depth - depth;
+    ACL_UNROLL for (int first = 0; first < l.width; first += count) {
+        bytes16 v[16];
+        ACL_UNROLL for (int i = 0; i < count; i++)
+            v[i] = load_elements(s, (line + first + i) * s->line_stride + depth * s->depth_stride,
+                                 s->depth_stride, line + first + i < s->lines ? left : 0, l.item, whole);
+        interleave(v, count, group_bytes);
+        ACL_UNROLL for (int i = 0; i < count; i++)
+            if (whole || i * l.group < left)
+                store_packed(panel, (depth + i * l.group) * l.width * l.item + first * group_bytes, v[i], l.widen);
+    }
+}
+
+/* One group of depth from each line of one panel. */
+ACL_INLINE void pack_step_along_lines(const acl_source *s, char *panel, ptrdiff_t line, ptrdiff_t depth,
+                                      const pack_layout l, const int whole)
+{
+    const int group_bytes = l.group * l.item;
+    ACL_UNROLL for (int first = 0; first < l.width; first += 16 / l.item) {
+        bytes16 v[16];
+        ACL_UNROLL for (int i = 0; i < l.group; i++)
+            v[i] = load_elements(s, (line + first) * l.item + (depth + i) * s->depth_stride, l.item,
+                                 depth + i < s->depth ? s->lines - line - first : 0, l.item, whole);
+        interleave(v, l.group, l.item);
+        ACL_UNROLL for (int i = 0; i < l.group; i++)
+            if (first * group_bytes + 16 * i < l.width * group_bytes)
+                store_packed(panel, depth * l.width * l.item + first * group_bytes + 16 * i, v[i], l.widen);
+    }
+}
+
+ACL_INLINE void sum_panel(const char *panel, ptrdiff_t depth, int32_t *sums, const pack_layout l)
+{
+    /* 16-bit lanes take 128 steps of two bytes each without overflow. */
+    const int lanes_per_line = l.widen ? l.group : l.group / 2, lane_count = l.width * lanes_per_line;
+    const ptrdiff_t steps = (depth + l.group - 1) / l.group;
+    for (int line = 0; line < l.width; line++) sums[line] = l.is_signed ? (int32_t)(-128 * steps * l.group) : 0;
+    for (ptrdiff_t first = 0; first < steps; first += 128) {
+        uint16_t lanes[256];
+        for (int i = 0; i < lane_count; i++) lanes[i] = 0;
+        for (ptrdiff_t step = first; step < acl_min(first + 128, steps); step++) {
+            const uint16_t *words = (const uint16_t *)panel + step * lane_count;
+            _Pragma("GCC unroll 16") for (int i = 0; i < lane_count; i++) {
+                const uint16_t word = l.is_signed ? words[i] ^ 0x8080 : words[i];
+                lanes[i] += l.widen ? word : (word & 0xFF) + (word >> 8);
+            }
+        }
+        for (int line = 0; line < l.width; line++)
+            for (int i = 0; i < lanes_per_line; i++) sums[line] += lanes[line * lanes_per_line + i];
+    }
+}
+
+ACL_INLINE void pack_along_depth(const acl_source *s, char *panel, ptrdiff_t line, const pack_layout l)
+{
+    const int step = 16 / l.item;
+    ptrdiff_t depth = 0;
+    if (s->depth_stride == l.item && line + l.width <= s->lines)
+        for (; depth + step <= s->depth; depth += step) pack_step_along_depth(s, panel, line, depth, l, 1);
+    for (; depth < s->depth; depth += step) pack_step_along_depth(s, panel, line, depth, l, 0);
+}
+
+/* Depth is the outer loop, so that the source is read in the order in which it is stored. */
+ACL_INLINE void pack_along_lines(const acl_source *s, char *panels, ptrdiff_t panel_stride, const pack_layout l)
+{
+    const int step = l.group < 4 ? 4 : l.group, per_load = 16 / l.item, rows_ahead = 16;
+    const int lines_read = (l.width + per_load - 1) / per_load * per_load;
+    for (ptrdiff_t depth = 0; depth < s->depth; depth += step) {
+        /* Short runs far apart are a pattern that hardware prefetchers miss. */
+        for (ptrdiff_t ahead = depth + rows_ahead; ahead < acl_min(depth + rows_ahead + step, s->depth); ahead++)
+            for (ptrdiff_t offset = 0; offset < acl_min(s->lines * l.item, 512); offset += 64)
+                __builtin_prefetch(s->data + ahead * s->depth_stride + offset, 0, 2);
+        char *panel = panels;
+        ptrdiff_t line = 0;
+        if (depth + step <= s->depth)
+            for (; line + lines_read <= s->lines; line += l.width, panel += panel_stride)
+                ACL_UNROLL for (int i = 0; i < step; i += l.group)
+                    pack_step_along_lines(s, panel, line, depth + i, l, 1);
+        for (; line < s->lines; line += l.width, panel += panel_stride)
+            for (ptrdiff_t d = depth; d < acl_min(depth + step, s->depth); d += l.group)
+                pack_step_along_lines(s, panel, line, d, l, 0);
+    }
+}
+
+ACL_INLINE void pack_panels(const acl_source *source, char *panels, ptrdiff_t panel_stride, int32_t *sums,
+                            const pack_layout l)
+{
+    const acl_source s = *source; /* a copy that the stores cannot alias */
+    const int along_lines = s.line_stride == l.item && s.depth_stride != l.item;
+    if (along_lines)
+        pack_along_lines(&s, panels, panel_stride, l);
+    for (ptrdiff_t line = 0; line < s.lines; line += l.width, panels += panel_stride) {
+        if (!along_lines)
+            pack_along_depth(&s, panels, line, l);
+        if (l.item == 1 && sums)
+            sum_panel(panels, s.depth, sums + line, l);
+    }
+}
+
+/* Defines an acl_pack_fn from the fields of a pack_layout. */
+#define ACL_DEFINE_PACK(name, ...)                                                                 \
+    static void name(const acl_source *source, char *panels, ptrdiff_t panel_stride, int32_t *sums) \
+    {                                                                                              \
+        pack_panels(source, panels, panel_stride, sums, (pack_layout){__VA_ARGS__});               \
+    }
+
+#endif

@@ -1,0 +1,45 @@
+/* The vector loops in plain C, which the compiler maps to the baseline instruction set. */
+#define ACL_VECTOR_BYTES 16
+#include "../common/vector.h"
+
+ACL_INLINE vfloat at_least(vfloat x, vfloat low) { return (vfloat)choose(x < low, (vint)low, (vint)x); }
+ACL_INLINE vfloat at_most(vfloat x, vfloat high) { return (vfloat)choose(x > high, (vint)high, (vint)x); }
+ACL_INLINE vint clamp_int(vint x, vint low, vint high) { return choose(x < low, low, choose(x > high, high, x)); }
+ACL_INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c) { return a * b + c; }
+
+/* Floats near 1.5 * 2^23 are one apart, so the addition rounds and leaves the integer in the bits. */
+ACL_INLINE vint round_to_int(vfloat x)
+{
+    const vfloat magic = splat_float(12582912.0f);
+    return (vint)((vuint)(x + magic) - (vuint)magic);
+}
+
+ACL_INLINE vint multiply_high(vint x, vint m, vint nudge)
+{
+    for (int i = 0; i < LANES; i++) x[i] = (int32_t)(((int64_t)x[i] * m[i] + nudge[i]) >> 31);
+    return x;
+}
+
+ACL_INLINE vint dot_pairs(vint a, vint b)
+{
+    return ((vint)((vuint)a << 16) >> 16) * ((vint)((vuint)b << 16) >> 16) + (a >> 16) * (b >> 16);
+}
+
+ACL_INLINE vushort load_widened(const void *from)
+{
+    uint8_t __attribute__((vector_size(2 * LANES))) bytes;
+    memcpy(&bytes, from, sizeof bytes);
+    return __builtin_convertvector(bytes, vushort);
+}
+
+ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size)
+{
+    for (int i = 0; i < 2 * LANES; i++) {
+        const int32_t value = i < LANES ? first[i] : second[i - LANES];
+        memcpy((char *)to + i * size, &value, size);
+    }
+}
+
+#include "../common/loops.h"
+
+const acl_loops acl_loops_portable = ACL_LOOPS;

@@ -1,0 +1,154 @@
+/* The micro-kernel contract. Nothing behind it allocates, spawns, keeps state or knows Python.
+ *
+ * A "line" is a row of A or a column of B; "depth" runs along K. Strides are in bytes unless a
+ * field says otherwise. The caller's arrays may be unaligned and may end at an unmapped page.
+ * Panels, sums, accumulators and the merge's column vectors are the library's own scratch: they
+ * are padded as described and followed by ACL_SLACK readable bytes. */
+#ifndef ACL_UKERNEL_H
+#define ACL_UKERNEL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define ACL_SLACK 256
+/* Blocks of K start at multiples of this. */
+#define ACL_DEPTH_ALIGN 16
+/* The merge may read this many elements past the last column of its scratch inputs. */
+#define ACL_MERGE_OVERREAD 32
+
+/* A strided block of an operand. `flip` (0 or 0x80) is xored into 8-bit elements as they are read,
+ * which turns int8 into uint8 or back and moves the zero point by 128. */
+typedef struct {
+    const char *data;
+    ptrdiff_t lines, depth, line_stride, depth_stride;
+    uint8_t flip;
+} acl_source;
+
+/* Writes ceil(lines / width) panels, each laid out [depth / group][width][group] and zero-padded.
+ * `sums`, unless NULL, receives the sum of each packed line, padding lines included. */
+typedef void acl_pack_fn(const acl_source *source, char *panels, ptrdiff_t panel_stride, int32_t *sums);
+
+/* One panel of A against consecutive panels of B. */
+typedef struct {
+    const char *a, *b;
+    ptrdiff_t b_stride;   /* from one panel of B to the next */
+    ptrdiff_t rows;       /* 1 to mr; `acc` has room for mr, and rows beyond these may get anything */
+    ptrdiff_t panels;
+    ptrdiff_t depth;      /* a positive multiple of b_group */
+    void *acc;            /* int32 (wrapping) or float, row-major, panels * nr columns */
+    ptrdiff_t acc_stride; /* in elements */
+    int accumulate;       /* add to `acc` instead of overwriting it */
+} acl_strip;
+
+typedef void acl_multiply_fn(const acl_strip *strip);
+
+/* An element taken out of a panel of B because it could saturate a 16-bit sum. */
+typedef struct {
+    int16_t value;
+    uint16_t quad; /* its depth is 4 * quad + lane */
+    uint8_t lane, column;
+} acl_outlier;
+
+#define ACL_OUTLIER_MAX_DEPTH (4 * 65536)
+
+/* Counts a packed panel's outliers. With `outliers`, also moves them there, in order of quad / 2,
+ * and leaves zeros in the panel. */
+typedef ptrdiff_t acl_split_fn(char *panel, ptrdiff_t depth, acl_outlier *outliers);
+
+/* Adds the outliers' products to a strip that starts at depth `first_depth` of B.
+ * Panel p's outliers are outliers[starts[p]] up to outliers[starts[p + 1]]. */
+typedef void acl_remedy_fn(const acl_strip *strip, const acl_outlier *outliers, const int64_t *starts,
+                           ptrdiff_t first_depth);
+
+/* One way to multiply. Packed B is int8 (or float); packed A is whatever the instructions want. */
+typedef struct acl_method {
+    const char *name;
+    int mr, nr;           /* lines in a panel of A, of B */
+    int a_group, b_group; /* elements of a line that stay adjacent: powers of two up to ACL_DEPTH_ALIGN */
+    int a_size, b_size;   /* bytes per packed element */
+    int a_is_signed;
+    acl_pack_fn *pack_a, *pack_b;
+    acl_multiply_fn *multiply;
+    const struct acl_method *thin; /* optional: reads the same B, and serves when M <= thin->mr */
+
+    /* Only for a guarded method, whose `multiply` is exact once `split` has been through B. */
+    acl_split_fn *split;
+    acl_remedy_fn *remedy;
+    double max_outlier_share; /* of B's elements; beyond it the next method is faster */
+} acl_method;
+
+typedef enum {
+    ACL_STAGE_INT32,      /* alpha * x + beta * out, wrapping */
+    ACL_STAGE_ONNX,       /* the three roundings of Requantize */
+    ACL_STAGE_GEMMLOWP,
+    ACL_STAGE_RUY,
+    ACL_STAGE_DEQUANTIZE, /* float(x) * (row_scale * col_scale) + col_bias, clamped */
+    ACL_STAGE_FLOAT       /* the same from float accumulators, plus float_beta * out */
+} acl_stage;
+
+/* The last pass over a strip. For the integer accumulators, with wrapping arithmetic,
+ *     x = acc + col_term - row_zero * col_sum - row_term * col_zero,
+ * where a NULL col_sum or col_zero drops its term. `out` is read only when a beta is not 0. */
+typedef struct {
+    acl_stage stage;
+    ptrdiff_t rows, cols;
+    const void *acc;
+    ptrdiff_t acc_stride; /* in elements */
+    char *out;            /* a row's elements are adjacent */
+    ptrdiff_t out_stride;
+    int out_size;
+    const int32_t *col_term, *col_sum, *col_zero, *row_zero, *row_term;
+    int32_t alpha, beta;
+    const int32_t *multiplier, *right_shift; /* 0 to 2^31 - 1, and 0 to 31 */
+    const int32_t *left_shift;               /* 0 to 31, or NULL */
+    int32_t zero_point, low, high;
+    const float *row_scale, *col_scale, *col_bias;
+    float float_beta, float_low, float_high;
+} acl_merge;
+
+/* A run of adjacent values with one scale and zero point (step 0) or one each (step 1). */
+typedef struct {
+    char *real;
+    char *quantized;
+    ptrdiff_t count, step;
+    const float *scale;
+    const int32_t *zero_point;
+    int size, is_signed; /* of the quantized values */
+} acl_run;
+
+/* Vector loops that do not depend on a tile shape. */
+typedef struct {
+    void (*merge)(const acl_merge *merge);
+    /* sums[line] = sum over depth of matrix[line, depth] * x[depth], reading the matrix in place.
+     * One of its strides is the element size. 8-bit elements are unsigned after the flip. */
+    void (*integer_gemv)(const acl_source *matrix, const int16_t *x, int32_t *sums);
+    void (*float_gemv)(const acl_source *matrix, const float *x, float *sums);
+    /* Widens low[i * step] and high[i * step] to cover value i. Returns 0 on NaN or infinity. */
+    int (*find_range)(const acl_run *run, float *low, float *high);
+    int (*quantize)(const acl_run *run); /* to 8 bits; returns 0 on NaN or infinity */
+    void (*dequantize)(const acl_run *run);
+} acl_loops;
+
+typedef struct {
+    const char *name;
+    unsigned features;                /* the bits of acl_cpu_features() that it needs */
+    int ran_on_hardware;              /* if not, it is checked against the portable ISA when chosen */
+    const acl_method *integer;        /* exact for any B */
+    const acl_method *const *guarded; /* fastest first, ending in NULL; or NULL */
+    const acl_method *floating;
+    const acl_loops *loops;
+} acl_isa;
+
+/* Every ISA of this architecture, fastest first, ending in a NULL name. `isa` is NULL where the
+ * compiler could not build it. */
+typedef struct {
+    const char *name;
+    const acl_isa *isa;
+} acl_registry_entry;
+
+extern const acl_registry_entry acl_registry[];
+
+/* What both the CPU and the operating system support. */
+unsigned acl_cpu_features(void);
+
+#endif

@@ -1,0 +1,55 @@
+/* The AVX2 ISA: its vector primitives and its table. */
+#include "avx2.h"
+
+#include "cpu.h"
+
+#define ACL_VECTOR_BYTES 32
+#include "../common/vector.h"
+
+/* vmaxps and vminps return their second operand when the comparison is false. */
+ACL_INLINE vfloat at_least(vfloat x, vfloat low) { return _mm256_max_ps(low, x); }
+ACL_INLINE vfloat at_most(vfloat x, vfloat high) { return _mm256_min_ps(high, x); }
+ACL_INLINE vint round_to_int(vfloat x) { return (vint)_mm256_cvtps_epi32(x); }
+ACL_INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c) { return _mm256_fmadd_ps(a, b, c); }
+ACL_INLINE vint dot_pairs(vint a, vint b) { return (vint)_mm256_madd_epi16((__m256i)a, (__m256i)b); }
+
+ACL_INLINE vint clamp_int(vint x, vint low, vint high)
+{
+    return (vint)_mm256_min_epi32(_mm256_max_epi32((__m256i)x, (__m256i)low), (__m256i)high);
+}
+
+ACL_INLINE vint multiply_high(vint x, vint m, vint nudge)
+{
+    typedef uint64_t wide __attribute__((vector_size(32)));
+    const wide even = (wide)_mm256_mul_epi32((__m256i)x, (__m256i)m) + ((wide)nudge & UINT32_MAX);
+    const wide odd = (wide)_mm256_mul_epi32((__m256i)((wide)x >> 32), (__m256i)((wide)m >> 32)) + ((wide)nudge >> 32);
+    return (vint)_mm256_blend_epi32((__m256i)(even >> 31), (__m256i)(odd << 1), 0xAA);
+}
+
+ACL_INLINE vushort load_widened(const void *from)
+{
+    return (vushort)_mm256_cvtepu8_epi16(_mm_loadu_si128((const __m128i *)from));
+}
+
+ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size)
+{
+    const int32_t mask = size == 1 ? 0xFF : 0xFFFF;
+    const __m256i words = _mm256_permute4x64_epi64(
+        _mm256_packus_epi32((__m256i)(first & mask), (__m256i)(second & mask)), 0xD8);
+    if (size == 2)
+        _mm256_storeu_si256((__m256i *)to, words);
+    else
+        _mm_storeu_si128((__m128i *)to,
+                         _mm_packus_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1)));
+}
+
+#include "../common/loops.h"
+
+const acl_loops acl_loops_avx2 = ACL_LOOPS;
+
+static const acl_method *const guarded[] = {&acl_avx2_quads, &acl_avx2_pairs, NULL};
+
+const acl_isa acl_isa_avx2 = {
+    .name = "avx2", .features = ACL_X86_AVX2_FMA, .ran_on_hardware = 1, .integer = &acl_avx2_widening,
+    .guarded = guarded, .floating = &acl_avx2_float, .loops = &acl_loops_avx2,
+};

@@ -1,0 +1,74 @@
+/* float32 with FMA.
+ *
+ *                      b0: columns 0-7   b1: columns 8-15
+ *   broadcast of a    +----------------+----------------+
+ *                     |  6 rows x 2 accumulators of 8   |
+ *                     +----------------+----------------+
+ *
+ * With few rows it takes several panels at once, to keep eight independent sums in flight.
+ */
+#include "../common/pack.h"
+#include "avx2.h"
+
+enum { MR = 6, NR = 16, A_GROUP = 4, MOST_PANELS = 4 };
+
+ACL_DEFINE_PACK(pack_a, .width = MR, .group = A_GROUP, .item = 4)
+ACL_DEFINE_PACK(pack_b, .width = NR, .group = 1, .item = 4)
+
+ACL_INLINE void step(__m256 acc[][2 * MOST_PANELS], const float *a, const char *b, ptrdiff_t b_stride,
+                     const int rows, const int panels)
+{
+    ACL_UNROLL for (int panel = 0; panel < panels; panel++, b += b_stride) {
+        const __m256 b0 = _mm256_loadu_ps((const float *)b), b1 = _mm256_loadu_ps((const float *)b + 8);
+        __builtin_prefetch(b + 1024);
+        ACL_UNROLL for (int row = 0; row < rows; row++) {
+            const __m256 factor = _mm256_set1_ps(a[row * A_GROUP]);
+            acc[row][2 * panel] = _mm256_fmadd_ps(factor, b0, acc[row][2 * panel]);
+            acc[row][2 * panel + 1] = _mm256_fmadd_ps(factor, b1, acc[row][2 * panel + 1]);
+        }
+    }
+}
+
+ACL_INLINE void tile(const acl_strip *s, ptrdiff_t panel, const int rows, const int panels)
+{
+    const float *a = (const float *)s->a;
+    const char *b = s->b + panel * s->b_stride, *const end = b + s->depth * 4 * NR;
+    const char *const whole_end = b + (s->depth & -A_GROUP) * 4 * NR;
+    __m256 acc[MR][2 * MOST_PANELS];
+    ACL_UNROLL for (int row = 0; row < rows; row++)
+        ACL_UNROLL for (int v = 0; v < 2 * panels; v++) acc[row][v] = _mm256_setzero_ps();
+    for (; b != whole_end; a += MR * A_GROUP, b += A_GROUP * 4 * NR)
+        ACL_UNROLL for (int i = 0; i < A_GROUP; i++) step(acc, a + i, b + i * 4 * NR, s->b_stride, rows, panels);
+    for (; b != end; a++, b += 4 * NR) step(acc, a, b, s->b_stride, rows, panels);
+    float *out = (float *)s->acc + panel * NR;
+    ACL_UNROLL for (int row = 0; row < rows; row++, out += s->acc_stride)
+        ACL_UNROLL for (int v = 0; v < 2 * panels; v++) {
+            if (s->accumulate)
+                acc[row][v] += _mm256_loadu_ps(out + 8 * v);
+            _mm256_storeu_ps(out + 8 * v, acc[row][v]);
+        }
+}
+
+ACL_INLINE void multiply_rows(const acl_strip s, const int rows, const int panels)
+{
+    ptrdiff_t panel = 0;
+    for (; panel + panels <= s.panels; panel += panels) tile(&s, panel, rows, panels);
+    for (; panels > 1 && panel < s.panels; panel++) tile(&s, panel, rows, 1);
+}
+
+static void multiply(const acl_strip *s)
+{
+    switch (s->rows) {
+    case 1: multiply_rows(*s, 1, MOST_PANELS); break;
+    case 2: multiply_rows(*s, 2, 2); break;
+    case 3: multiply_rows(*s, 3, 1); break;
+    case 4: multiply_rows(*s, 4, 1); break;
+    case 5: multiply_rows(*s, 5, 1); break;
+    default: multiply_rows(*s, MR, 1);
+    }
+}
+
+const acl_method acl_avx2_float = {
+    .name = "avx2-float", .mr = MR, .nr = NR, .a_group = A_GROUP, .b_group = 1, .a_size = 4, .b_size = 4,
+    .pack_a = pack_a, .pack_b = pack_b, .multiply = multiply,
+};

@@ -1,0 +1,70 @@
+/* Exact for any data: both operands widened to 16 bits, then vpmaddwd.
+ *
+ *                      b0: columns 0-7   b1: columns 8-15    (2 of depth each, widened on load)
+ *   broadcast of a    +----------------+----------------+
+ *   (2 of depth)      |  6 rows x 2 accumulators of 8   |    12 + 2 + 2 temporaries = 16 registers
+ *                     +----------------+----------------+
+ */
+#include "../common/pack.h"
+#include "avx2.h"
+
+enum { MR = 6, NR = 16, A_GROUP = 16, B_GROUP = 2, STEPS = A_GROUP / B_GROUP, A_LINE = 2 * A_GROUP };
+
+ACL_DEFINE_PACK(pack_a, .width = MR, .group = A_GROUP, .item = 1, .widen = 1)
+ACL_DEFINE_PACK(pack_b, .width = NR, .group = B_GROUP, .item = 1, .is_signed = 1)
+
+/* In assembly because compilers reorder the intrinsics until they spill. */
+ACL_INLINE void step(__m256i acc[][2], const char *a, const char *b, const int rows)
+{
+    __m256i b0, b1, first, second;
+    __asm__ volatile("vpmovsxbw %2, %0\n\tvpmovsxbw %3, %1"
+                     : "=x"(b0), "=x"(b1)
+                     : "m"(*(const char(*)[16])b), "m"(*(const char(*)[16])(b + 16)));
+    ACL_UNROLL for (int row = 0; row < rows; row++)
+        __asm__ volatile("vpbroadcastd %[a], %[second]\n\t"
+                         "vpmaddwd %[b0], %[second], %[first]\n\t"
+                         "vpmaddwd %[b1], %[second], %[second]\n\t"
+                         "vpaddd %[first], %[c0], %[c0]\n\t"
+                         "vpaddd %[second], %[c1], %[c1]"
+                         : [c0] "+x"(acc[row][0]), [c1] "+x"(acc[row][1]), [first] "=&x"(first), [second] "=&x"(second)
+                         : [a] "m"(*(const char(*)[4])(a + row * A_LINE)), [b0] "x"(b0), [b1] "x"(b1));
+}
+
+ACL_INLINE void multiply_rows(const acl_strip s, const int rows)
+{
+    for (ptrdiff_t panel = 0; panel < s.panels; panel++) {
+        const char *a = s.a, *b = s.b + panel * s.b_stride, *const end = b + s.depth * NR;
+        const char *const whole_end = b + (s.depth & -A_GROUP) * NR;
+        __m256i acc[MR][2];
+        ACL_UNROLL for (int row = 0; row < rows; row++) acc[row][0] = acc[row][1] = _mm256_setzero_si256();
+        for (; b != whole_end; a += MR * A_LINE, b += A_GROUP * NR)
+            ACL_UNROLL for (int i = 0; i < STEPS; i++) {
+                if (i % 2 == 0)
+                    __builtin_prefetch(b + i * B_GROUP * NR + 1024);
+                step(acc, a + 4 * i, b + i * B_GROUP * NR, rows);
+            }
+        for (; b != end; a += 4, b += B_GROUP * NR) step(acc, a, b, rows);
+        int32_t *out = (int32_t *)s.acc + panel * NR;
+        ACL_UNROLL for (int row = 0; row < rows; row++, out += s.acc_stride) {
+            store_sums(out, acc[row][0], s.accumulate);
+            store_sums(out + 8, acc[row][1], s.accumulate);
+        }
+    }
+}
+
+static void multiply(const acl_strip *s)
+{
+    switch (s->rows) {
+    case 1: multiply_rows(*s, 1); break;
+    case 2: multiply_rows(*s, 2); break;
+    case 3: multiply_rows(*s, 3); break;
+    case 4: multiply_rows(*s, 4); break;
+    case 5: multiply_rows(*s, 5); break;
+    default: multiply_rows(*s, MR);
+    }
+}
+
+const acl_method acl_avx2_widening = {
+    .name = "avx2-widening", .mr = MR, .nr = NR, .a_group = A_GROUP, .b_group = B_GROUP, .a_size = 2, .b_size = 1,
+    .pack_a = pack_a, .pack_b = pack_b, .multiply = multiply,
+};

@@ -1,0 +1,121 @@
+"""What all kernels share: configure once, then run on any sub-window."""
+
+from collections.abc import Mapping
+
+cimport cython
+
+from acl_py.runtime._crew cimport crew_dismiss, crew_hire
+from acl_py.runtime._integers cimport checked_integer
+from acl_py.runtime._status cimport raise_for
+from acl_py.runtime._threads cimport MAX_THREADS
+from acl_py.runtime._window cimport is_empty
+
+
+@cython.auto_pickle(False)
+cdef class Job:
+    """A kernel bound to arrays for one run. It keeps them alive, and does not change while it runs."""
+
+    cdef int check_threads(self, int threads) except -1:
+        """Raise unless slots 0 to `threads` - 1 may be used."""
+        return 0
+
+    cdef void execute(self, const Extent* window, Crew* crew, int thread_id, int slot) noexcept nogil:
+        """Do a window that is not empty. `thread_id` is the place in `crew`; `slot` picks the workspace."""
+
+
+cdef Window checked_subwindow(window, Window whole):
+    if window is None:
+        return whole
+    if not isinstance(window, Window):
+        raise TypeError(f"window must be a Window or None, not {type(window).__name__}")
+    if len(window) != len(whole):
+        raise ValueError(f"window must have {len(whole)} dimensions, like the kernel's {whole}, not {len(window)}")
+    for (start, end, step), (first, last, whole_step) in zip(window, whole):
+        if start < first or end > last:
+            raise ValueError(f"window {window} lies outside the kernel's {whole}")
+        if step != whole_step or (start < end and (start - first) % step):
+            raise ValueError(f"window {window} does not follow the steps of the kernel's {whole}")
+    return window
+
+
+cdef object _layout(array):
+    return None if array is None else (array.shape, array.dtype)
+
+
+@cython.auto_pickle(False)
+cdef class Kernel:
+    """The base of the kernels. A subclass makes a Job from named tensors and options."""
+
+    def __init__(self):
+        pass
+
+    cdef Job _make_job(self, dict tensors, dict options):
+        """Validate everything, replacing each of `tensors` by its array."""
+        raise NotImplementedError
+
+    cdef int _configure(self, dict tensors, dict options) except -1:
+        cdef Job job = self._make_job(tensors, options)
+        layouts = {name: _layout(array) for name, array in tensors.items()}
+        with cython.critical_section(self):
+            self._configuration = tensors, options, layouts, job.window
+        return 0
+
+    cdef Job _bind(self, tensors):
+        # The arrays are read afresh at each run, since they may have been resized in place.
+        configured, options, layouts, _ = _configuration_of(self)
+        bound = dict(configured)
+        if isinstance(tensors, (tuple, list)):
+            if len(tensors) != len(bound):
+                raise ValueError(f"tensors must hold {len(bound)} arrays ({', '.join(bound)}), not {len(tensors)}")
+            bound.update(zip(configured, tensors))
+        elif isinstance(tensors, Mapping):
+            for name in tensors:
+                if name not in bound:
+                    raise ValueError(f"tensors names {name!r}, but {self.name} has only {', '.join(bound)}")
+            bound.update(tensors)
+        elif tensors is not None:
+            raise TypeError(f"tensors must be a dict, a tuple or None, not {type(tensors).__name__}")
+        cdef Job job = self._make_job(bound, options)
+        for name, array in bound.items():
+            if _layout(array) != layouts[name]:
+                raise ValueError(f"{name} was configured as {layouts[name]}, but is now {_layout(array)}")
+        return job
+
+    @property
+    def name(self):
+        return type(self).__name__
+
+    @property
+    def window(self):
+        """The whole iteration space."""
+        return _configuration_of(self)[3]
+
+    @property
+    def is_parallelisable(self):
+        return True
+
+    def run(self, window=None, thread_id=0, tensors=None):
+        """Compute the outputs in `window` (by default all), with the GIL released.
+
+        `tensors` replaces configured arrays, for this run, by others of the same shape and dtype: a dict
+        by argument name, or a tuple of them all in order.
+        """
+        cdef Job job = self._bind(tensors)
+        cdef Extent extent = checked_subwindow(window, job.window).extent
+        cdef int slot = checked_integer("thread_id", thread_id, 0, MAX_THREADS - 1)
+        cdef Crew crew
+        job.check_threads(slot + 1)
+        if is_empty(&extent):
+            return
+        with nogil:
+            crew_hire(&crew, 1, True)
+            job.execute(&extent, &crew, 0, slot)
+        raise_for(crew_dismiss(&crew))
+
+
+cdef tuple _configuration_of(Kernel kernel):
+    with cython.critical_section(kernel):
+        configuration = kernel._configuration
+    if configuration is None:
+        raise RuntimeError(f"{kernel.name} is not configured: call configure() first")
+    return configuration

@@ -1,0 +1,101 @@
+"""Aligned memory, and pools that keep scratch between calls so that it is not faulted in anew."""
+
+cimport cython
+from libc.stdint cimport intptr_t
+from libc.stdlib cimport free
+from posix.stdlib cimport posix_memalign
+
+from acl_py.runtime cimport _posix as posix
+
+
+cdef extern from * nogil:
+    """
+    #include <sys/mman.h>
+    #ifdef MADV_HUGEPAGE
+    #define acl_prefer_huge_pages(p, n) madvise(p, n, MADV_HUGEPAGE)
+    #else
+    #define acl_prefer_huge_pages(p, n) ((void)0)
+    #endif
+    """
+    void acl_prefer_huge_pages(void*, size_t)
+
+
+cdef enum:
+    CACHE_LINE = 64
+    HUGE_PAGE = 2 << 20
+    HEADER = CACHE_LINE  # a pool's block starts with its size
+
+cdef Pool _shared_pool
+
+
+cdef char* allocate(Py_ssize_t size) noexcept nogil:
+    """Return memory for free(), or NULL."""
+    cdef void* memory
+    if size < 0 or posix_memalign(&memory, HUGE_PAGE if size >= HUGE_PAGE else CACHE_LINE, max(size, 1)):
+        return NULL
+    if size >= HUGE_PAGE:
+        acl_prefer_huge_pages(memory, size)
+    return <char*>memory
+
+
+cdef void _discard(Pool* pool, int64_t* block) noexcept nogil:
+    if block:
+        posix.fetch_add(&pool.nbytes, -block[0])
+        free(block)
+
+
+cdef void _empty(Pool* pool) noexcept nogil:
+    cdef int slot
+    for slot in range(POOL_SLOTS):
+        _discard(pool, <int64_t*><intptr_t>posix.exchange(&pool.idle[slot], 0))
+
+
+cdef char* pool_take(Pool* pool, Py_ssize_t size) noexcept nogil:
+    """Lend `size` bytes from `pool`, or from the process's shared pool if it is NULL. NULL on failure."""
+    cdef int64_t* block = NULL
+    cdef int slot = 0
+    pool = pool if pool else &_shared_pool
+    while slot < POOL_SLOTS and not block:
+        block = <int64_t*><intptr_t>posix.exchange(&pool.idle[slot], 0)
+        slot += 1
+    if not block or block[0] < size:
+        _discard(pool, block)
+        block = <int64_t*>allocate(HEADER + size)
+        if not block:
+            return NULL
+        block[0] = size
+        posix.fetch_add(&pool.nbytes, size)
+    return <char*>block + HEADER
+
+
+cdef void pool_return(Pool* pool, char* memory) noexcept nogil:
+    cdef int slot
+    pool = pool if pool else &_shared_pool
+    for slot in range(POOL_SLOTS):
+        if posix.replace(&pool.idle[slot], 0, <intptr_t>(memory - HEADER)):
+            return
+    _discard(pool, <int64_t*>(memory - HEADER))
+
+
+@cython.auto_pickle(False)
+cdef class MemoryManager:
+    """MemoryManager()
+
+    Scratch memory for the functions that share it. Functions that run one after another use one
+    block, as large as the largest needs; functions that run at once get a block each.
+    """
+
+    def __init__(self):
+        pass
+
+    def __dealloc__(self):
+        _empty(&self.pool)
+
+    @property
+    def nbytes(self):
+        """The bytes held, idle or in use."""
+        return posix.load(&self.pool.nbytes)
+
+    def release(self):
+        """Free the blocks that no function is using."""
+        _empty(&self.pool)

@@ -1,0 +1,203 @@
+"""Splits windows across a team of threads."""
+
+cimport cython
+
+from acl_py.runtime._crew cimport crew_dismiss, crew_fail, crew_hire, crew_run, crew_share
+from acl_py.runtime._integers cimport ceil_div, checked_integer
+from acl_py.runtime._kernel cimport Job, Kernel, checked_subwindow
+from acl_py.runtime._status cimport ABORTED, Status, raise_for
+from acl_py.runtime._threads cimport checked_threads, default_threads
+from acl_py.runtime._window cimport Window, is_empty, iterations, split_span, window_of
+
+
+cdef enum:
+    DYNAMIC_PARTS_PER_THREAD = 8
+
+cdef struct Split:
+    const Extent* window
+    int[2] dimensions
+    Py_ssize_t[2] parts
+    int team_size
+    WindowTask task
+    void* context
+
+cdef struct Dispatch:
+    void* job
+    Crew* crew
+
+cdef dict _STRATEGIES = {"static": STATIC, "dynamic": DYNAMIC, "2d": STATIC_2D}
+
+
+cdef void _run_part(void* argument, Py_ssize_t part, int thread_id) noexcept nogil:
+    cdef const Split* split = <Split*>argument
+    cdef Extent window = split.window[0]
+    cdef int first = split.dimensions[0], second = split.dimensions[1]
+    window.spans[first] = split_span(window.spans[first], part % split.parts[0], split.parts[0])
+    window.spans[second] = split_span(window.spans[second], part // split.parts[0], split.parts[1])
+    split.task(split.context, &window, thread_id, split.team_size)
+
+
+cdef void _run_own_part(void* argument, int thread_id) noexcept nogil:
+    _run_part(argument, thread_id, thread_id)
+
+
+cdef void _choose_grid(Split* split, Py_ssize_t width, Py_ssize_t height, int threads) noexcept nogil:
+    """The grid whose largest part is smallest, and among those the squarest, which reads the least."""
+    cdef Py_ssize_t across, down
+    cdef double part_width, part_height, cost, best = -1
+    for across in range(1, min(width, <Py_ssize_t>threads) + 1):
+        down = min(height, threads // across)
+        part_width, part_height = ceil_div(width, across), ceil_div(height, down)
+        cost = part_width * part_height + part_width + part_height
+        if best < 0 or cost < best:
+            best, split.parts[0], split.parts[1] = cost, across, down
+
+
+cdef int _longest_dimension(const Extent* window) noexcept nogil:
+    cdef int longest = 0, dimension
+    for dimension in range(window.ndim):
+        if iterations(window.spans[dimension]) >= iterations(window.spans[longest]):
+            longest = dimension
+    return longest
+
+
+cdef void schedule_window(
+    Crew* crew, const Extent* window, int dimension, Strategy strategy, WindowTask task, void* context
+) noexcept nogil:
+    """Run `task` on parts that cover `window` once, none of them empty. A negative `dimension` means the
+    longest; STATIC_2D splits dimensions 0 and 1. Static parts run all at once, one on each thread."""
+    if is_empty(window):
+        return
+    if dimension < 0:
+        dimension = _longest_dimension(window)
+    cdef Split split
+    cdef Py_ssize_t most = crew.size * (DYNAMIC_PARTS_PER_THREAD if strategy == DYNAMIC else 1)
+    split.window, split.task, split.context = window, task, context
+    split.dimensions[0] = split.dimensions[1] = dimension
+    split.parts[0], split.parts[1] = min(most, iterations(window.spans[dimension])), 1
+    if strategy == STATIC_2D and window.ndim > 1:
+        split.dimensions[0], split.dimensions[1] = 0, 1
+        _choose_grid(&split, iterations(window.spans[0]), iterations(window.spans[1]), crew.size)
+    split.team_size = <int>min(<Py_ssize_t>crew.size, split.parts[0] * split.parts[1])
+    if strategy == DYNAMIC:
+        crew_share(crew, split.parts[0], _run_part, &split)
+    else:
+        crew_run(crew, split.team_size, _run_own_part, &split)
+
+
+cdef void _execute(void* argument, const Extent* window, int thread_id, int team_size) noexcept nogil:
+    cdef Dispatch* dispatch = <Dispatch*>argument
+    (<Job>dispatch.job).execute(window, dispatch.crew, thread_id, thread_id)
+
+
+cdef void _execute_item(void* argument, Py_ssize_t item, int thread_id) noexcept nogil:
+    cdef Extent window
+    window.ndim = 1
+    window.spans[0].start, window.spans[0].end, window.spans[0].step = item, item + 1, 1
+    _execute(argument, &window, thread_id, 0)
+
+
+@cython.auto_pickle(False)
+@cython.internal
+cdef class _PythonJob(Job):
+    """Calls `function(window, thread_id)` with the GIL, and keeps its exceptions for the calling thread."""
+
+    cdef object function
+    cdef list errors
+
+    def __cinit__(self, function, Window window):
+        self.function, self.errors, self.window, self.split_dimension = function, [], window, -1
+
+    cdef void execute(self, const Extent* window, Crew* crew, int thread_id, int slot) noexcept nogil:
+        with gil:
+            try:
+                self.function(window_of(window), thread_id)
+            except BaseException as error:
+                self.errors.append(error)
+                crew_fail(crew, ABORTED)
+
+
+cdef int _finish(Job job, Status status) except -1:
+    if status == ABORTED and isinstance(job, _PythonJob):
+        raise (<_PythonJob>job).errors[0]
+    return raise_for(status)
+
+
+cdef Job _job_of(kernel, tensors):
+    if isinstance(kernel, Kernel) and type(kernel).run is Kernel.run:
+        return (<Kernel>kernel)._bind(tensors)
+    if not callable(getattr(kernel, "run", None)) or not isinstance(getattr(kernel, "window", None), Window):
+        raise TypeError(f"kernel must have a Window `window` and a method `run`, unlike {type(kernel).__name__}")
+    extra = {} if tensors is None else {"tensors": tensors}
+    return _PythonJob(lambda window, thread_id: kernel.run(window, thread_id, **extra), kernel.window)
+
+
+cdef class Scheduler:
+    """Scheduler(num_threads=None)
+
+    Runs kernels and workloads on an OpenMP team of up to `num_threads` threads, by default
+    `get_num_threads()`. It gets fewer if the system grants fewer or other calls are using the CPUs.
+    """
+
+    cdef int _threads
+
+    def __init__(self, num_threads=None):
+        self._threads = checked_threads("num_threads", num_threads)
+
+    def __repr__(self):
+        return f"Scheduler(num_threads={self._threads or None})"
+
+    def __reduce__(self):
+        return Scheduler, (self._threads or None,)
+
+    @property
+    def num_threads(self):
+        return self._threads or default_threads()
+
+    def schedule(self, kernel, split_dimension=None, *, strategy="static", window=None, tensors=None):
+        """Run `kernel` over its window, or over `window`, and return when all of it is done.
+
+        `strategy` is "static" (one part a thread), "dynamic" (small parts, taken as threads come free) or
+        "2d" (a grid over dimensions 0 and 1). The first two split `split_dimension`, by default the
+        kernel's choice. Any object with `window` and `run(window, thread_id)` is a kernel.
+        """
+        if not isinstance(strategy, str) or strategy not in _STRATEGIES:
+            raise ValueError(f"strategy must be 'static', 'dynamic' or '2d', not {strategy!r}")
+        cdef Strategy how = _STRATEGIES[strategy]
+        cdef Job job = _job_of(kernel, tensors)
+        cdef Extent extent = checked_subwindow(window, job.window).extent
+        cdef int threads = self.num_threads if getattr(kernel, "is_parallelisable", True) else 1
+        cdef int dimension = job.split_dimension
+        if split_dimension is not None:
+            if how == STATIC_2D:
+                raise ValueError("split_dimension does not go with strategy='2d', which splits dimensions 0 and 1")
+            dimension = checked_integer("split_dimension", split_dimension, 0, extent.ndim - 1)
+        elif dimension >= 0 and iterations(extent.spans[dimension]) < threads:
+            dimension = -1
+        job.check_threads(threads)
+
+        cdef Crew crew
+        cdef Dispatch dispatch = Dispatch(<void*>job, &crew)
+        with nogil:
+            crew_hire(&crew, threads, True)
+            schedule_window(&crew, &extent, dimension, how if threads > 1 else STATIC, _execute, &dispatch)
+        _finish(job, crew_dismiss(&crew))
+
+    def run_workloads(self, workloads):
+        """Call each of `workloads` once, as `workload(thread_id)`. There may be more than threads."""
+        try:
+            functions = tuple(workloads)
+        except TypeError:
+            raise TypeError(f"workloads must be a list of callables, not {type(workloads).__name__}") from None
+        for index, function in enumerate(functions):
+            if not callable(function):
+                raise TypeError(f"workloads[{index}] must be callable, not {type(function).__name__}")
+        cdef Py_ssize_t count = len(functions)
+        cdef Job job = _PythonJob(lambda window, thread_id: functions[window[0][0]](thread_id), Window(count))
+        cdef int threads = min(self.num_threads, count)
+        cdef Crew crew
+        cdef Dispatch dispatch = Dispatch(<void*>job, &crew)
+        with nogil:
+            crew_hire(&crew, threads, True)
+            crew_share(&crew, count, _execute_item, &dispatch)
+        _finish(job, crew_dismiss(&crew))

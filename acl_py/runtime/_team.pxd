@@ -1,0 +1,36 @@
+from libc.stdint cimport int64_t
+
+from acl_py.runtime._gate cimport Gate
+from acl_py.runtime._posix cimport pthread_t
+
+
+ctypedef void (*Task)(void* context, int thread_id) noexcept nogil
+
+cdef struct Seat:
+    int64_t state
+    Gate gate
+    char[64] _apart  # the counters below change while the seat's thread watches `state`
+    int64_t next_item, end_item
+    char[64] _apart_from_next
+
+cdef struct Team:
+    Team* next
+    pthread_t leader
+    int asked
+    int hired      # threads lent to the present caller; 0 when idle
+    int64_t size   # threads that OpenMP granted
+    int64_t running
+    Gate caller_gate
+    Task task
+    void* context
+    Seat* seats
+
+cdef Team* team_acquire(int wanted) noexcept nogil
+cdef void team_release(Team* team) noexcept nogil
+cdef void team_start(Team* team, int threads, Task task, void* context) noexcept nogil
+cdef void team_excuse_latecomers(Team* team, int threads) noexcept nogil
+cdef bint team_finish(Team* team, double seconds) noexcept nogil
+
+cdef int usable_cpus() noexcept nogil
+cdef int openmp_max_threads() noexcept nogil
+cdef bint openmp_is_built() noexcept nogil
