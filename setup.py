@@ -5,6 +5,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy
 from Cython.Build import cythonize
@@ -16,12 +17,38 @@ UKERNELS = Path("acl_py/_ukernels")
 ISA_MODULE = "acl_py._ukernels._isa"
 OPENMP_MODULE = "acl_py.runtime._team"
 
-# The compiler's target macro -> the folder of that architecture.
-ARCHITECTURES = {"__x86_64__": "x86", "__aarch64__": "arm"}
-# Folder -> ISA -> flags. An ISA's sources are <isa>.c and <isa>_*.c; other files get no flags.
-ISA_FLAGS = {
-    "x86": {"avx2": ["-mavx2", "-mfma"]},
-    "arm": {},
+
+class Isa(NamedTuple):
+    """Its sources are <name>.c and <name>_*.c in its architecture's folder; other files get no flags."""
+
+    flags: str
+    vector: str
+    probe: str  # uses the newest instruction on *v, so that an old header or assembler fails
+
+
+class Architecture(NamedTuple):
+    macro: str
+    header: str
+    isas: dict[str, Isa]
+
+
+X86_ISAS = {
+    "avx2": Isa("-mavx2 -mfma", "__m256i", "_mm256_madd_epi16(v[1], v[2])"),
+    "avxvnni": Isa("-mavx2 -mfma -mavxvnni", "__m256i", "_mm256_dpbusd_avx_epi32(*v, v[1], v[2])"),
+    "avx512vnni": Isa(
+        "-mavx2 -mfma -mavx512f -mavx512dq -mavx512bw -mavx512vl -mavx512vnni",
+        "__m512i",
+        "_mm512_dpbusd_epi32(*v, v[1], v[2])",
+    ),
+}
+ARM_ISAS = {
+    "neon": Isa("", "int8x16_t", "vpaddq_s8(v[1], v[2])"),
+    "dotprod": Isa("-march=armv8.2-a+dotprod", "int8x16_t", "vdotq_laneq_s32((int32x4_t)*v, v[1], v[2], 3)"),
+    "i8mm": Isa("-march=armv8.2-a+i8mm", "int8x16_t", "vmmlaq_s32((int32x4_t)*v, v[1], v[2])"),
+}
+ARCHITECTURES = {
+    "x86": Architecture("__x86_64__", "immintrin.h", X86_ISAS),
+    "arm": Architecture("__aarch64__", "arm_neon.h", ARM_ISAS),
 }
 # Unfused float arithmetic makes Dequantize give the same bits on every CPU.
 COMMON_FLAGS = ["-O3", "-ffp-contract=off", "-fno-strict-aliasing", "-fvisibility=hidden"]
@@ -39,9 +66,11 @@ class BuildExtensions(build_ext):
         self.parallel = self.parallel or JOBS
 
     def build_extensions(self) -> None:
-        extensions = {extension.name: extension for extension in self.extensions}
-        self.add_openmp(extensions[OPENMP_MODULE])
-        self.add_ukernels(extensions[ISA_MODULE])
+        for extension in self.extensions:
+            if extension.name == OPENMP_MODULE:
+                self.add_openmp(extension)
+            elif extension.name == ISA_MODULE:
+                self.add_ukernels(extension)
         super().build_extensions()
 
     def accepts(self, program: str, flags: list[str], link_flags: list[str] | None = None) -> bool:
@@ -64,21 +93,31 @@ class BuildExtensions(build_ext):
                 return
         print("warning: this compiler has no OpenMP, so acl_py will run on one thread", file=sys.stderr)
 
-    def add_ukernels(self, extension: Extension) -> None:
+    def can_build(self, isa: Isa, header: str) -> bool:
+        program = f"#include <{header}>\nvoid probe({isa.vector} *v) {{ *v = ({isa.vector}){isa.probe}; }}\n"
+        return self.accepts(program, [*isa.flags.split(), "-Werror=implicit-function-declaration"])
+
+    def ukernel_sources(self) -> dict[Path, list[str]]:
+        """Map each C file that this compiler can build to its own flags."""
         sources: dict[Path, list[str]] = {path: [] for path in UKERNELS.glob("portable/*.c")}
-        built = []
-        for macro, folder in ARCHITECTURES.items():
+        tables = []
+        for folder, (macro, header, isas) in ARCHITECTURES.items():
             if not self.accepts(f"#ifndef {macro}\n#error another architecture\n#endif\nint probe;\n", ["-w"]):
                 continue
             sources.update({path: [] for path in UKERNELS.glob(f"{folder}/*.c")})
-            for isa, flags in ISA_FLAGS[folder].items():
-                own = [path for path in sources if path.stem.partition("_")[0] == isa]
-                if self.accepts("int probe;\n", flags):
-                    sources.update(dict.fromkeys(own, flags))
-                    built.append(f"-DACL_HAVE_{isa.upper()}")
+            for name, isa in isas.items():
+                own = [path for path in sources if path.stem.partition("_")[0] == name]
+                if self.can_build(isa, header):
+                    sources.update(dict.fromkeys(own, isa.flags.split()))
+                    tables.append(f"-DACL_ISA_{name.upper()}=&acl_isa_{name}")
                 else:
-                    sources = {path: given for path, given in sources.items() if path not in own}
-        sources.update(dict.fromkeys(UKERNELS.glob("*.c"), built))
+                    print(f"warning: this compiler cannot build the {name} kernels", file=sys.stderr)
+                    sources = {path: flags for path, flags in sources.items() if path not in own}
+                    tables.append(f"-DACL_ISA_{name.upper()}=NULL")
+        return sources | dict.fromkeys(UKERNELS.glob("*.c"), tables)
+
+    def add_ukernels(self, extension: Extension) -> None:
+        sources = self.ukernel_sources()
         newest_header = max(path.stat().st_mtime for path in UKERNELS.rglob("*.h"))
 
         def compile_one(path: Path) -> str:

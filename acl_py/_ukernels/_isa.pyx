@@ -1,6 +1,7 @@
 """Chooses the instruction set. This is the one module that links the micro-kernels."""
 
 import os
+import warnings
 
 from acl_py._ukernels._caches import read_cache_sizes
 
@@ -13,9 +14,14 @@ cdef extern from "ukernel.h" nogil:
     const acl_registry_entry acl_registry[]
     unsigned acl_cpu_features()
 
+cdef extern from "self_check.h" nogil:
+    const char* acl_self_check(const acl_isa* isa)
+
 
 cdef Machine _machine
 cdef unsigned _features = acl_cpu_features()
+# For each ISA that has checked itself: None, or why it cannot be used.
+cdef dict _verdicts = {}
 
 
 cdef const Machine* machine() noexcept nogil:
@@ -32,7 +38,7 @@ def isa_states():
         elif entry.isa.features & ~_features:
             reason = "this CPU or operating system does not support it"
         else:
-            reason = None
+            reason = _verdicts.get(entry.name.decode())
         states[entry.name.decode()] = reason
         entry += 1
     return states
@@ -52,13 +58,33 @@ def cache_sizes():
     return _machine.l1_size, _machine.l2_size, _machine.l3_size
 
 
+cdef bint passes_self_check(const acl_isa* isa) except -1:
+    cdef const char* fault
+    name = isa.name.decode()
+    if not isa.ran_on_hardware and name not in _verdicts:
+        fault = acl_self_check(isa)
+        _verdicts[name] = f"its {fault.decode()} disagrees with the portable one" if fault else None
+        if fault:
+            warnings.warn(f"acl_py will not use {name}: {_verdicts[name]}. Please report this.", RuntimeWarning)
+    return _verdicts.get(name) is None
+
+
 def select_isa(name):
-    """Use `name` from now on. Matrices that are already packed keep the ISA that packed them."""
+    """Use `name` from now on, or the next ISA if it fails its self-check.
+
+    Matrices that are already packed keep the ISA that packed them.
+    """
+    cdef const acl_isa* isa
     states = isa_states()
     reason = states.get(name, "there is no such ISA for this architecture")
     if reason is not None:
         raise ValueError(f"cannot use ACL_PY_ISA={name!r}: {reason}. Available: {', '.join(available_isas())}")
-    _machine.isa = acl_registry[<int>list(states).index(name)].isa
+    names = list(states)
+    for index in range(names.index(name), len(names)):
+        isa = acl_registry[<int>index].isa
+        if states[names[index]] is None and passes_self_check(isa):
+            _machine.isa = isa
+            return
 
 
 _machine.l1_size, _machine.l2_size, _machine.l3_size = read_cache_sizes()

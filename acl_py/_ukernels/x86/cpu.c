@@ -5,24 +5,33 @@
 
 #include "../ukernel.h"
 
-enum { XCR0_XMM_YMM = 0x6 };
+/* Older compilers lack names for these. */
+enum { LEAF7_ECX_AVX512_VNNI = 1 << 11, LEAF7_1_EAX_AVX_VNNI = 1 << 4 };
+/* The registers that the operating system saves. */
+enum { XCR0_XMM_YMM = 0x06, XCR0_MASKS_ZMM = 0xE0 };
 
-static unsigned registers_saved_by_os(void)
+static int has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+unsigned acl_x86_features(acl_x86_report r)
 {
-    unsigned low, high;
-    __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
-    return low;
+    if (!has_all(r.leaf1_ecx, bit_AVX | bit_FMA) || !has_all(r.leaf7_ebx, bit_AVX2) || !has_all(r.xcr0, XCR0_XMM_YMM))
+        return 0;
+    unsigned features = ACL_X86_AVX2_FMA;
+    if (has_all(r.leaf7_1_eax, LEAF7_1_EAX_AVX_VNNI))
+        features |= ACL_X86_AVX_VNNI;
+    if (has_all(r.leaf7_ebx, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL) &&
+        has_all(r.leaf7_ecx, LEAF7_ECX_AVX512_VNNI) && has_all(r.xcr0, XCR0_MASKS_ZMM))
+        features |= ACL_X86_AVX512_VNNI;
+    return features;
 }
 
 unsigned acl_cpu_features(void)
 {
-    const unsigned basics = bit_OSXSAVE | bit_AVX | bit_FMA;
-    unsigned eax, ebx, ecx, edx;
-    if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || (ecx & basics) != basics)
-        return 0;
-    if ((registers_saved_by_os() & XCR0_XMM_YMM) != XCR0_XMM_YMM)
-        return 0;
-    if (!__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) || !(ebx & bit_AVX2))
-        return 0;
-    return ACL_X86_AVX2_FMA;
+    acl_x86_report r = {0};
+    unsigned last_subleaf = 0, eax, ebx, ecx, edx;
+    if (__get_cpuid(1, &eax, &ebx, &r.leaf1_ecx, &edx) && has_all(r.leaf1_ecx, bit_OSXSAVE))
+        __asm__ volatile("xgetbv" : "=a"(r.xcr0), "=d"(edx) : "c"(0));
+    if (__get_cpuid_count(7, 0, &last_subleaf, &r.leaf7_ebx, &r.leaf7_ecx, &edx) && last_subleaf >= 1)
+        __get_cpuid_count(7, 1, &r.leaf7_1_eax, &ebx, &ecx, &edx);
+    return acl_x86_features(r);
 }

@@ -1,0 +1,40 @@
+/* The NEON ISA: its vector primitives and its table. */
+#include "neon.h"
+
+/* Not fmax and fmin, which would turn -0.0 into 0.0 where the other ISAs keep it. */
+ACL_INLINE vfloat at_least(vfloat x, vfloat low) { return vbslq_f32(vcltq_f32(x, low), low, x); }
+ACL_INLINE vfloat at_most(vfloat x, vfloat high) { return vbslq_f32(vcgtq_f32(x, high), high, x); }
+ACL_INLINE vint clamp_int(vint x, vint low, vint high) { return vminq_s32(vmaxq_s32(x, low), high); }
+ACL_INLINE vint round_to_int(vfloat x) { return vcvtnq_s32_f32(x); }
+ACL_INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c) { return vfmaq_f32(c, a, b); }
+ACL_INLINE vushort load_widened(const void *from) { return vmovl_u8(vld1_u8(from)); }
+
+ACL_INLINE vint multiply_high(vint x, vint m, vint nudge)
+{
+    const int64x2_t low = vmlal_s32(vmovl_s32(vget_low_s32(nudge)), vget_low_s32(x), vget_low_s32(m));
+    const int64x2_t high = vmlal_high_s32(vmovl_high_s32(nudge), x, m);
+    return vshrn_high_n_s64(vshrn_n_s64(low, 31), high, 31);
+}
+
+ACL_INLINE vint dot_pairs(vint a, vint b)
+{
+    const int16x8_t x = vreinterpretq_s16_s32(a), y = vreinterpretq_s16_s32(b);
+    return vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
+}
+
+ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size)
+{
+    const int16x8_t words = vuzp1q_s16(vreinterpretq_s16_s32(first), vreinterpretq_s16_s32(second));
+    if (size == 2)
+        memcpy(to, &words, sizeof words);
+    else
+        vst1_s8(to, vmovn_s16(words));
+}
+
+#include "../common/loops.h"
+
+const acl_loops acl_loops_neon = ACL_LOOPS;
+
+const acl_isa acl_isa_neon = {
+    .name = "neon", .integer = &acl_neon_widening, .floating = &acl_neon_float, .loops = &acl_loops_neon,
+};

@@ -1,0 +1,144 @@
+/* Compares an ISA with the portable one. Floats are small whole numbers wherever the order of
+ * their sums is free, so that every result must match bit for bit. */
+#include "self_check.h"
+
+#include "common/inline.h"
+
+extern const acl_isa acl_isa_portable;
+
+/* COLS takes the widest tile and leaves an edge. PADDED_* hold any panels of up to 16 lines. */
+enum { ROWS = 16, COLS = 141, DEPTH_BYTES = 44, PADDED_COLS = 176, PADDED_BYTES = 96, LOOP_ROWS = 2, LOOP_DEPTH = 41 };
+
+typedef struct {
+    uint8_t bytes[COLS * DEPTH_BYTES];
+    float reals[COLS * DEPTH_BYTES / 4];
+    int32_t words[4 * PADDED_COLS], multipliers[PADDED_COLS], shifts[PADDED_COLS], zeros[PADDED_COLS];
+    float scales[PADDED_COLS];
+} inputs;
+
+static void fill(inputs *in)
+{
+    uint32_t state = 1;
+    for (size_t i = 0; i < sizeof in->bytes; i++) {
+        state = state * 1664525 + 1013904223;
+        in->bytes[i] = (uint8_t)(state >> 24);
+    }
+    /* B starts with two rows of -128, which meet A's highest and lowest values: 16-bit sums overflow. */
+    memset(in->bytes, 0x80, 2 * COLS);
+    memset(in->bytes, 0xFF, 2);
+    memset(in->bytes + DEPTH_BYTES, 0, 2);
+    for (size_t i = 0; i < sizeof in->reals / 4; i++) in->reals[i] = (int8_t)in->bytes[4 * i];
+    memcpy(in->words, in->bytes + 2 * COLS, sizeof in->words);
+    for (int i = 0; i < PADDED_COLS; i++) {
+        in->multipliers[i] = in->words[i] & INT32_MAX;
+        in->shifts[i] = 31 - i % 16;
+        in->zeros[i] = i % 100;
+        in->scales[i] = 1.0f / (float)(1 << (i % 31));
+    }
+}
+
+/* rows x COLS products, with A counted as unsigned whichever way the method takes it. */
+static void product(const acl_method *m, const inputs *in, int rows, uint32_t out[][COLS])
+{
+    const int item = m->b_size, depth = DEPTH_BYTES / item, panels = (COLS + m->nr - 1) / m->nr;
+    const char *const data = item == 4 ? (const char *)in->reals : (const char *)in->bytes;
+    const ptrdiff_t padded_depth = (depth + m->b_group - 1) & -m->b_group, b_stride = m->nr * padded_depth * item;
+    _Alignas(64) char a[ROWS * PADDED_BYTES + ACL_SLACK], b[PADDED_COLS * PADDED_BYTES / 2 + ACL_SLACK];
+    int32_t acc[ROWS][PADDED_COLS], col_sums[PADDED_COLS] = {0};
+    m->pack_b(&(acl_source){data, COLS, depth, item, COLS * item, 0}, b, b_stride, item == 1 ? col_sums : NULL);
+    for (int first = 0; first < rows; first += m->mr) {
+        const int count = (int)acl_min(m->mr, rows - first);
+        const uint8_t flip = m->a_is_signed ? 0x80 : 0;
+        m->pack_a(&(acl_source){data + first * DEPTH_BYTES, count, depth, DEPTH_BYTES, item, flip}, a, 0, NULL);
+        m->multiply(&(acl_strip){.a = a, .b = b, .b_stride = b_stride, .rows = count, .panels = panels,
+                                 .depth = padded_depth, .acc = acc, .acc_stride = PADDED_COLS});
+        for (int row = 0; row < count; row++)
+            for (int col = 0; col < COLS; col++)
+                out[first + row][col] = (uint32_t)(acc[row][col] + flip * col_sums[col]);
+    }
+}
+
+/* Tiles of each height are separate code. */
+static int method_agrees(const acl_method *method, const acl_method *reference, const inputs *in)
+{
+    uint32_t expected[ROWS][COLS], found[ROWS][COLS];
+    product(reference, in, method->mr, expected);
+    for (; method; method = method->thin)
+        for (int rows = method->mr; rows > 0; rows -= 2) {
+            product(method, in, rows, found);
+            if (memcmp(found, expected, rows * sizeof found[0]))
+                return 0;
+        }
+    return 1;
+}
+
+static void run_merge(const acl_loops *loops, const inputs *in, int stage, char *out)
+{
+    const int requantizes = stage == ACL_STAGE_ONNX || stage == ACL_STAGE_GEMMLOWP || stage == ACL_STAGE_RUY;
+    const int size = !requantizes ? 4 : stage == ACL_STAGE_RUY ? 2 : 1, limit = size == 1 ? 127 : 32767;
+    loops->merge(&(acl_merge){
+        .stage = stage, .rows = LOOP_ROWS, .cols = COLS, .acc_stride = PADDED_COLS,
+        .acc = stage == ACL_STAGE_FLOAT ? (const void *)in->reals : in->words,
+        .out = out, .out_stride = 4 * COLS, .out_size = size, .alpha = 1,
+        .col_term = in->multipliers, .col_sum = in->words, .row_zero = in->shifts,
+        .multiplier = in->multipliers, .right_shift = in->shifts, .zero_point = 3, .low = -limit, .high = limit,
+        .row_scale = in->scales, .col_scale = in->scales, .col_bias = in->reals, .float_low = -1e6f, .float_high = 1e6f,
+    });
+}
+
+/* Variants: 8-bit or float, with depth or lines adjacent. */
+static void run_gemv(const acl_loops *loops, const inputs *in, int variant, char *out)
+{
+    const int item = variant & 1 ? 4 : 1, lines = 35;
+    const acl_source matrix = {
+        item == 4 ? (const char *)in->reals : (const char *)in->bytes, lines, LOOP_DEPTH,
+        variant & 2 ? item : item * LOOP_DEPTH, variant & 2 ? item * lines : item, 0x80,
+    };
+    int16_t x[LOOP_DEPTH];
+    for (int i = 0; i < LOOP_DEPTH; i++) x[i] = (int16_t)(in->words[i] % 256);
+    if (item == 4)
+        loops->float_gemv(&matrix, in->reals + COLS, (float *)out);
+    else
+        loops->integer_gemv(&matrix, x, (int32_t *)out);
+}
+
+static void run_quantize(const acl_loops *loops, const inputs *in, int step, char *out)
+{
+    float *const range = (float *)out + COLS;
+    acl_run run = {(char *)(in->reals + COLS), (char *)(range + 2), COLS, 0, in->scales + 1, in->zeros, 1, 1};
+    loops->find_range(&run, range, range + 1);
+    run.step = step;
+    loops->quantize(&run);
+    run.real = out;
+    loops->dequantize(&run);
+}
+
+static int loop_agrees(void (*run)(const acl_loops *, const inputs *, int, char *), int variants,
+                       const acl_loops *loops, const inputs *in)
+{
+    for (int variant = 0; variant < variants; variant++) {
+        int32_t expected[LOOP_ROWS * COLS] = {0}, found[LOOP_ROWS * COLS] = {0};
+        run(acl_isa_portable.loops, in, variant, (char *)expected);
+        run(loops, in, variant, (char *)found);
+        if (memcmp(found, expected, sizeof found))
+            return 0;
+    }
+    return 1;
+}
+
+const char *acl_self_check(const acl_isa *isa)
+{
+    inputs in;
+    fill(&in);
+    if (!method_agrees(isa->integer, acl_isa_portable.integer, &in))
+        return "8-bit kernel";
+    if (!method_agrees(isa->floating, acl_isa_portable.floating, &in))
+        return "float32 kernel";
+    if (!loop_agrees(run_merge, ACL_STAGE_FLOAT + 1, isa->loops, &in))
+        return "output stage";
+    if (!loop_agrees(run_gemv, 4, isa->loops, &in))
+        return "GEMV";
+    if (!loop_agrees(run_quantize, 2, isa->loops, &in))
+        return "quantisation";
+    return NULL;
+}

@@ -1,0 +1,10 @@
+#ifndef ACL_SELF_CHECK_H
+#define ACL_SELF_CHECK_H
+
+#include "ukernel.h"
+
+/* Runs an ISA's kernels and loops on a small problem. Returns NULL if they all agree with the
+ * portable ISA, and otherwise the name of the first part that does not. */
+const char *acl_self_check(const acl_isa *isa);
+
+#endif

@@ -1,0 +1,49 @@
+/* The AVX-512 VNNI ISA: its vector primitives and its table. */
+#include "avx512vnni.h"
+
+#include "cpu.h"
+
+/* vmaxps and vminps return their second operand when the comparison is false. */
+ACL_INLINE vfloat at_least(vfloat x, vfloat low) { return _mm512_max_ps(low, x); }
+ACL_INLINE vfloat at_most(vfloat x, vfloat high) { return _mm512_min_ps(high, x); }
+ACL_INLINE vint round_to_int(vfloat x) { return (vint)_mm512_cvtps_epi32(x); }
+ACL_INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c) { return _mm512_fmadd_ps(a, b, c); }
+ACL_INLINE vint dot_pairs(vint a, vint b) { return (vint)_mm512_madd_epi16((__m512i)a, (__m512i)b); }
+
+ACL_INLINE vint clamp_int(vint x, vint low, vint high)
+{
+    return (vint)_mm512_min_epi32(_mm512_max_epi32((__m512i)x, (__m512i)low), (__m512i)high);
+}
+
+ACL_INLINE vint multiply_high(vint x, vint m, vint nudge)
+{
+    typedef uint64_t wide __attribute__((vector_size(64)));
+    const wide even = (wide)_mm512_mul_epi32((__m512i)x, (__m512i)m) + ((wide)nudge & UINT32_MAX);
+    const wide odd = (wide)_mm512_mul_epi32((__m512i)((wide)x >> 32), (__m512i)((wide)m >> 32)) + ((wide)nudge >> 32);
+    return (vint)_mm512_mask_blend_epi32(0xAAAA, (__m512i)(even >> 31), (__m512i)(odd << 1));
+}
+
+ACL_INLINE vushort load_widened(const void *from)
+{
+    return (vushort)_mm512_cvtepu8_epi16(_mm256_loadu_si256((const __m256i *)from));
+}
+
+ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size)
+{
+    if (size == 2) {
+        _mm256_storeu_si256((__m256i *)to, _mm512_cvtepi32_epi16((__m512i)first));
+        _mm256_storeu_si256((__m256i *)to + 1, _mm512_cvtepi32_epi16((__m512i)second));
+    } else {
+        _mm_storeu_si128((__m128i *)to, _mm512_cvtepi32_epi8((__m512i)first));
+        _mm_storeu_si128((__m128i *)to + 1, _mm512_cvtepi32_epi8((__m512i)second));
+    }
+}
+
+#include "../common/loops.h"
+
+static const acl_loops loops = ACL_LOOPS;
+
+const acl_isa acl_isa_avx512vnni = {
+    .name = "avx512vnni", .features = ACL_X86_AVX2_FMA | ACL_X86_AVX512_VNNI, .integer = &acl_avx512_integer,
+    .floating = &acl_avx512_float, .loops = &loops,
+};

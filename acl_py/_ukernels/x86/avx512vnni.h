@@ -1,0 +1,12 @@
+/* What the AVX-512 files share. */
+#ifndef ACL_AVX512VNNI_H
+#define ACL_AVX512VNNI_H
+
+#include <immintrin.h>
+
+#define ACL_VECTOR_BYTES 64
+#include "../common/vector.h"
+
+extern const acl_method acl_avx512_integer, acl_avx512_float;
+
+#endif
