@@ -1,0 +1,39 @@
+/* x86 detection for processors and operating systems that no emulator here can imitate. The bit
+ * positions are those of Intel's manual. */
+#include "harness.h"
+
+#ifdef __x86_64__
+#include "x86/cpu.h"
+
+enum { AVX2 = ACL_X86_AVX2_FMA, VEX = ACL_X86_AVX_VNNI, EVEX = ACL_X86_AVX512_VNNI, ALL = AVX2 | VEX | EVEX };
+
+static const struct {
+    const char *missing;
+    acl_x86_report cleared;
+    unsigned features;
+} CASES[] = {
+    {"nothing", {0}, ALL},
+    {"FMA", {.leaf1_ecx = 1u << 12}, 0},
+    {"AVX", {.leaf1_ecx = 1u << 28}, 0},
+    {"AVX2", {.leaf7_ebx = 1u << 5}, 0},
+    {"saved YMM registers", {.xcr0 = 1u << 2}, 0},
+    {"AVX-VNNI", {.leaf7_1_eax = 1u << 4}, AVX2 | EVEX},
+    {"AVX512F", {.leaf7_ebx = 1u << 16}, AVX2 | VEX},
+    {"AVX512DQ", {.leaf7_ebx = 1u << 17}, AVX2 | VEX},
+    {"AVX512BW", {.leaf7_ebx = 1u << 30}, AVX2 | VEX},
+    {"AVX512VL", {.leaf7_ebx = 1u << 31}, AVX2 | VEX},
+    {"AVX512_VNNI", {.leaf7_ecx = 1u << 11}, AVX2 | VEX},
+    {"saved mask registers", {.xcr0 = 1u << 5}, AVX2 | VEX},
+    {"saved upper halves of ZMM0-15", {.xcr0 = 1u << 6}, AVX2 | VEX},
+    {"saved ZMM16-31", {.xcr0 = 1u << 7}, AVX2 | VEX},
+};
+
+void check_detection(void)
+{
+    for (size_t i = 0; i < sizeof CASES / sizeof *CASES; i++) {
+        const acl_x86_report c = CASES[i].cleared;
+        const acl_x86_report report = {~c.leaf1_ecx, ~c.leaf7_ebx, ~c.leaf7_ecx, ~c.leaf7_1_eax, ~c.xcr0};
+        REQUIRE(acl_x86_features(report) == CASES[i].features, "without %s", CASES[i].missing);
+    }
+}
+#endif

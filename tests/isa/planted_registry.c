@@ -1,0 +1,67 @@
+/* Stands in for registry.c: copies of the portable ISA, most with one wrong bit planted in one part. */
+#include "ukernel.h"
+
+extern const acl_isa acl_isa_portable;
+
+enum { INTEGER, THIN, FLOAT, MERGE, GEMV, QUANTIZE, SOUND, COUNT };
+
+static acl_isa isas[COUNT];
+static acl_method methods[COUNT], thin;
+static acl_loops loops[COUNT];
+
+const acl_registry_entry acl_registry[] = {
+    {"bad-integer", &isas[INTEGER]}, {"bad-thin", &isas[THIN]}, {"bad-float", &isas[FLOAT]},
+    {"bad-merge", &isas[MERGE]},     {"bad-gemv", &isas[GEMV]}, {"bad-quantize", &isas[QUANTIZE]},
+    {"sound", &isas[SOUND]},         {"portable", &acl_isa_portable}, {NULL, NULL},
+};
+
+static void wrong_multiply(const acl_strip *strip)
+{
+    acl_isa_portable.integer->multiply(strip);
+    ((int32_t *)strip->acc)[(strip->rows - 1) * strip->acc_stride + 100] ^= 1;
+}
+
+static void wrong_float_multiply(const acl_strip *strip)
+{
+    acl_isa_portable.floating->multiply(strip);
+    *(int32_t *)strip->acc ^= 1;
+}
+
+static void wrong_merge(const acl_merge *merge)
+{
+    acl_isa_portable.loops->merge(merge);
+    merge->out[0] ^= merge->stage == ACL_STAGE_RUY;
+}
+
+static void wrong_gemv(const acl_source *matrix, const int16_t *x, int32_t *sums)
+{
+    acl_isa_portable.loops->integer_gemv(matrix, x, sums);
+    sums[matrix->lines - 1] ^= matrix->line_stride == 1;
+}
+
+static int wrong_quantize(const acl_run *run)
+{
+    const int finite = acl_isa_portable.loops->quantize(run);
+    run->quantized[run->count - 1] ^= 1;
+    return finite;
+}
+
+__attribute__((constructor)) static void plant(void)
+{
+    for (int i = 0; i < COUNT; i++) {
+        methods[i] = i == FLOAT ? *acl_isa_portable.floating : *acl_isa_portable.integer;
+        loops[i] = *acl_isa_portable.loops;
+        isas[i] = (acl_isa){
+            .name = acl_registry[i].name, .loops = &loops[i],
+            .integer = i == FLOAT ? acl_isa_portable.integer : &methods[i],
+            .floating = i == FLOAT ? &methods[i] : acl_isa_portable.floating,
+        };
+    }
+    methods[INTEGER].multiply = wrong_multiply;
+    thin = methods[INTEGER];
+    methods[THIN].thin = &thin;
+    methods[FLOAT].multiply = wrong_float_multiply;
+    loops[MERGE].merge = wrong_merge;
+    loops[GEMV].integer_gemv = wrong_gemv;
+    loops[QUANTIZE].quantize = wrong_quantize;
+}
