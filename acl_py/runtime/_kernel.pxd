@@ -11,6 +11,7 @@ cdef class Job:
 cdef class Kernel:
     cdef tuple _configuration
     cdef int _configure(self, dict tensors, dict options) except -1
+    cdef int _change_option(self, str name, value) except -1
     cdef Job _make_job(self, dict tensors, dict options)
     cdef Job _bind(self, tensors)
 

@@ -60,6 +60,10 @@ cdef class Kernel:
             self._configuration = tensors, options, layouts, job.window
         return 0
 
+    cdef int _change_option(self, str name, value) except -1:
+        tensors, options, _, _ = _configuration_of(self)
+        return self._configure(dict(tensors), {**options, name: value})
+
     cdef Job _bind(self, tensors):
         # The arrays are read afresh at each run, since they may have been resized in place.
         configured, options, layouts, _ = _configuration_of(self)

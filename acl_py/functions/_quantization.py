@@ -1,0 +1,122 @@
+"""`quantize` and `dequantize`."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from acl_py.kernels import _quantize, _values
+from acl_py.kernels._arrays import read_array
+from acl_py.kernels._checks import checked_integer
+
+Axis: TypeAlias = int | tuple[int, ...] | None
+
+
+def as_float32(name: str, value: object) -> NDArray[np.float32]:
+    """Other float types are rounded to float32, in which all quantization works."""
+    array = read_array(name, value)
+    if array.dtype.kind != "f" and not (array.dtype.kind == "i" and isinstance(value, int | list | tuple)):
+        raise TypeError(f"{name} must hold floating-point numbers, not {array.dtype}")
+    with np.errstate(over="ignore"):
+        return np.require(array, np.float32, ["C", "A"])
+
+
+def _parameter_shape(axis: Axis, shape: tuple[int, ...]) -> tuple[int, ...]:
+    given = () if axis is None else axis if isinstance(axis, tuple | list) else (axis,)
+    axes = [checked_integer("axis", one, -len(shape), len(shape) - 1) % len(shape) for one in given]
+    if len(set(axes)) < len(axes):
+        raise ValueError(f"axis {axis} names an axis twice")
+    return tuple(length if index in axes else 1 for index, length in enumerate(shape))
+
+
+def _aligned_to(name: str, parameter: NDArray[Any], axis: Axis, shape: tuple[int, ...]) -> NDArray[Any]:
+    """Give a scale or zero point as many axes as the values have."""
+    allowed = _parameter_shape(axis, shape)
+    if parameter.size == 1:
+        return parameter.reshape((1,) * len(shape))
+    if parameter.ndim == 1 and axis is None:
+        raise ValueError(f"{name} has {parameter.size} values, so axis must say which axis they belong to")
+    if parameter.ndim == 1 and np.size(axis or 0) == 1:
+        if parameter.size != np.prod(allowed):
+            raise ValueError(f"{name} must have length {np.prod(allowed)} for axis {axis}, not {parameter.size}")
+        return parameter.reshape(allowed)
+    allowed = shape if axis is None else allowed
+    padded = (1,) * (len(shape) - parameter.ndim) + parameter.shape
+    if len(padded) > len(shape) or any(own not in (1, full) for own, full in zip(padded, allowed, strict=True)):
+        raise ValueError(f"{name} must broadcast to {allowed}, but has shape {parameter.shape}")
+    return parameter.reshape(padded)
+
+
+def _checked_parameters(
+    scale: object, zero_point: object, dtype: np.dtype[Any], axis: Axis, shape: tuple[int, ...]
+) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
+    limits = np.iinfo(dtype)
+    scales = _aligned_to("scale", _values.checked_scale("scale", scale), axis, shape)
+    zeros = _values.checked_integers("zero_point", zero_point, limits.min, limits.max)
+    scales, zeros = np.broadcast_arrays(scales, _aligned_to("zero_point", zeros, axis, shape))
+    return scales.copy(), zeros.copy()
+
+
+def quantize_named(
+    name: str,
+    x: object,
+    dtype: DTypeLike,
+    axis: Axis,
+    symmetric: bool | None = None,
+    scale: ArrayLike | None = None,
+    zero_point: ArrayLike | None = None,
+    threads: int | None = None,
+) -> tuple[NDArray[Any], Any, Any]:
+    """`quantize`, with errors that call the input `name`."""
+    real = as_float32(name, x)
+    values = np.empty(real.shape, _values.checked_dtype("dtype", dtype, ("int8", "uint8")))
+    middle = 128 if values.dtype == np.uint8 else 0
+    if scale is None:
+        if zero_point is not None:
+            raise ValueError("zero_point needs scale; without it both come from the data")
+        shape = _parameter_shape(axis, real.shape)
+        scales, zeros = np.empty(shape, np.float32), np.empty(shape, np.int32)
+        _quantize.choose_scales(name, real, values, scales, zeros, not middle if symmetric is None else symmetric, threads)
+    else:
+        zero_point = (middle if symmetric else 0) if zero_point is None else zero_point
+        scales, zeros = _checked_parameters(scale, zero_point, values.dtype, axis, real.shape)
+        if not scales.all():
+            raise ValueError("scale must not be 0 in float32")
+        if symmetric and (zeros != middle).any():
+            raise ValueError(f"symmetric=True means a zero_point of {middle} for {values.dtype}")
+    _quantize.convert(name, real, values, scales, zeros, True, threads)
+
+    returned = scales.shape
+    if not isinstance(axis, tuple | list):
+        returned = (scales.size,) if axis is not None else () if scales.size == 1 else returned
+    return values, scales.reshape(returned)[()], zeros.astype(values.dtype).reshape(returned)[()]
+
+
+def quantize(
+    x: object,
+    dtype: DTypeLike = np.int8,
+    *,
+    axis: Axis = None,
+    symmetric: bool | None = None,
+    scale: ArrayLike | None = None,
+    zero_point: ArrayLike | None = None,
+    threads: int | None = None,
+) -> tuple[NDArray[Any], Any, Any]:
+    """Return `(values, scale, zero_point)`, with `values = saturate(round(x / scale) + zero_point)` in float32.
+
+    `axis` names the axis, or tuple of axes, with one scale per index. Without `scale` it comes from the data:
+    symmetric by default for int8, and from the range widened to include 0 for uint8.
+    """
+    return quantize_named("x", x, dtype, axis, symmetric, scale, zero_point, threads)
+
+
+def dequantize(
+    values: object, scale: ArrayLike, zero_point: ArrayLike = 0, *, axis: Axis = None, threads: int | None = None
+) -> NDArray[np.float32]:
+    """Return float32 `(values - zero_point) * scale` for int8, uint8, int16 or int32 `values`."""
+    array = read_array("values", values)
+    dtype = _values.checked_dtype("the dtype of values", array.dtype, ("int8", "uint8", "int16", "int32"))
+    scales, zeros = _checked_parameters(scale, zero_point, dtype, axis, array.shape)
+    real = np.empty(array.shape, np.float32)
+    _quantize.convert("values", real, np.require(array, requirements=["C", "A"]), scales, zeros, False, threads)
+    return real

@@ -1,0 +1,120 @@
+"""From Python objects to arrays, without copies or casts."""
+
+import numpy as np
+
+from cpython.buffer cimport PyObject_CheckBuffer
+from libc.string cimport memset
+
+from acl_py.kernels._product cimport FLOAT32, INT8, MAX_BATCH_AXES, UINT8
+
+cnp.import_array()
+
+cdef tuple _DTYPES = (np.dtype(np.int8), np.dtype(np.uint8), np.dtype(np.float32))
+
+
+cdef cnp.ndarray as_array(str name, value):
+    if cnp.PyArray_CheckExact(value):
+        return <cnp.ndarray>value
+    if cnp.PyArray_Check(value):
+        if hasattr(value, "mask"):
+            raise TypeError(f"{name} must not be a masked array: fill it first")
+        return np.asarray(value)
+    try:
+        if PyObject_CheckBuffer(value) and not isinstance(value, np.generic):
+            return np.asarray(memoryview(value))
+        # NumPy before 2.1 makes DLPack arrays read-only, so __array__ is better where both exist.
+        if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+            return np.from_dlpack(value)
+        return np.asarray(value)
+    except (TypeError, ValueError, BufferError, RuntimeError) as error:
+        raise TypeError(f"{name} cannot be read as an array in CPU memory: {error}") from error
+
+
+def read_array(str name, value):
+    return as_array(name, value)
+
+
+cdef cnp.ndarray as_output(str name, value):
+    cdef cnp.ndarray array = as_array(name, value)
+    cdef int axis
+    if not cnp.PyArray_Check(value) and not PyObject_CheckBuffer(value) and not hasattr(value, "__dlpack__"):
+        raise TypeError(f"{name} must be an array to write into, not {type(value).__name__}")
+    if not cnp.PyArray_ISWRITEABLE(array):
+        raise ValueError(f"{name} is read-only")
+    for axis in range(array.ndim):
+        if array.shape[axis] > 1 and abs(array.strides[axis]) < cnp.PyArray_ITEMSIZE(array) and cnp.PyArray_SIZE(array):
+            raise ValueError(f"{name} has elements that share memory (its strides are {(<object>array).strides})")
+    return array
+
+
+cdef cnp.ndarray as_bytes(str name, value, bint to_write):
+    cdef cnp.ndarray array = as_output(name, value) if to_write else as_array(name, value)
+    if not cnp.PyArray_IS_C_CONTIGUOUS(array) or array.dtype.hasobject:
+        raise ValueError(f"{name} must be contiguous, plain memory")
+    return array.reshape(-1).view(np.uint8)
+
+
+cdef int element_of(str name, cnp.ndarray array, bint integer, bint floating) except -1:
+    cdef int kind = cnp.PyArray_TYPE(array)
+    if integer and (kind == cnp.NPY_INT8 or kind == cnp.NPY_UINT8):
+        return INT8 if kind == cnp.NPY_INT8 else UINT8
+    if floating and kind == cnp.NPY_FLOAT32 and cnp.PyArray_ISNOTSWAPPED(array):
+        return FLOAT32
+    expected = "int8, uint8 or float32" if integer and floating else "int8 or uint8" if integer else "float32"
+    raise TypeError(f"{name} must be {expected}, not {array.dtype}")
+
+
+cdef object dtype_of(Element element):
+    return _DTYPES[<int>element]
+
+
+cdef (size_t, size_t) _bounds(cnp.ndarray array) noexcept:
+    cdef size_t low = <size_t>array.data, high = low + cnp.PyArray_ITEMSIZE(array)
+    cdef int axis
+    for axis in range(array.ndim):
+        if array.shape[axis] == 0:
+            return 0, 0
+        if array.strides[axis] < 0:
+            low += (array.shape[axis] - 1) * array.strides[axis]
+        else:
+            high += (array.shape[axis] - 1) * array.strides[axis]
+    return low, high
+
+
+cdef bint overlap(cnp.ndarray first, cnp.ndarray second) noexcept:
+    """Whether the address ranges meet."""
+    cdef (size_t, size_t) one = _bounds(first), other = _bounds(second)
+    return one[0] < other[1] and other[0] < one[1]
+
+
+cdef int check_apart(str name, cnp.ndarray written, str other_name, cnp.ndarray other) except -1:
+    if overlap(written, other) and np.may_share_memory(written, other, max_work=10000):
+        raise ValueError(f"{name} must not share memory with {other_name}")
+    return 0
+
+
+cdef int set_batch_shape(Product* product, int ndim, const cnp.npy_intp* shape) except -1:
+    """Axes of length 1 are left out."""
+    cdef int axis
+    for axis in range(ndim):
+        if shape[axis] != 1:
+            if product.batch_axes == MAX_BATCH_AXES:
+                raise ValueError(f"more than {<int>MAX_BATCH_AXES} batch axes are longer than 1")
+            product.batch_shape[product.batch_axes] = shape[axis]
+            memset(product.batch_strides[product.batch_axes], 0, sizeof(product.batch_strides[0]))
+            product.batch_axes += 1
+            product.batches *= shape[axis]
+    return 0
+
+
+cdef void set_batch_strides(
+    Product* product, int operand, int ndim, const cnp.npy_intp* batch_shape,
+    int own_ndim, const cnp.npy_intp* own_shape, const cnp.npy_intp* own_strides
+) noexcept:
+    """Broadcast an operand's `own_ndim` leading axes against the shape given to set_batch_shape."""
+    cdef int kept = 0, axis, own
+    for axis in range(ndim):
+        if batch_shape[axis] != 1:
+            own = axis - ndim + own_ndim
+            product.batch_strides[kept][operand] = own_strides[own] if own >= 0 and own_shape[own] != 1 else 0
+            kept += 1

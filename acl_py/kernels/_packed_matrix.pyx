@@ -1,0 +1,115 @@
+"""A right-hand operand, packed once."""
+
+import numpy as np
+
+cimport cython
+
+from acl_py._ukernels._contract cimport acl_outlier
+from acl_py.kernels._arrays cimport as_array, dtype_of, element_of, set_batch_shape, set_batch_strides
+from acl_py.kernels._pack cimport packed_create, packed_free, packed_outlier_count, packed_restore, packed_size
+from acl_py.kernels._product cimport B, Element, View, product_init
+from acl_py.runtime._status cimport Status, raise_for
+from acl_py.runtime._threads cimport checked_threads
+
+from acl_py import _stored
+
+cnp.import_array()
+
+
+cdef int describe_source(Product* source, cnp.ndarray b) except -1:
+    cdef Element element = <Element>element_of("b", b, True, True)
+    cdef int batch_ndim = max(b.ndim - 2, 0)
+    if b.ndim == 0:
+        raise ValueError("b must have at least one axis")
+    product_init(source, element, element)
+    source.k, source.n = b.shape[batch_ndim], b.shape[b.ndim - 1] if b.ndim > 1 else 1
+    source.views.of[<int>B] = View(b.data, b.strides[batch_ndim], b.strides[b.ndim - 1] if b.ndim > 1 else 0)
+    set_batch_shape(source, batch_ndim, b.shape)
+    set_batch_strides(source, B, batch_ndim, b.shape, batch_ndim, b.shape, b.strides)
+    return 0
+
+
+cdef cnp.ndarray outline_of(const Packed* packed, tuple shape):
+    """An array that is never read: only its shape, dtype and strides count."""
+    cdef cnp.ndarray outline = np.ndarray(shape, dtype_of(packed.element), bytes(4), strides=(0,) * len(shape))
+    cdef Py_ssize_t stride = packed.panels * packed.panel_stride
+    cdef int axis
+    for axis in range(outline.ndim - 3, -1, -1):
+        outline.strides[axis] = stride
+        stride *= outline.shape[axis]
+    return outline
+
+
+@cython.final
+@cython.no_gc
+cdef class PackedMatrix:
+    """A matrix in the layout of this CPU's kernel, made by `pack`. Immutable, so threads may share it."""
+
+    def __init__(self):
+        raise TypeError("make a PackedMatrix with acl_py.pack(b)")
+
+    def __dealloc__(self):
+        packed_free(&self.packed)
+
+    def __repr__(self):
+        return f"PackedMatrix(shape={self.shape}, dtype={self.dtype})"
+
+    def __reduce__(self):
+        return _stored.reduce("PackedMatrix", matrix=self.unpack())
+
+    @property
+    def shape(self):
+        return _outline(self).shape
+
+    @property
+    def ndim(self):
+        return _outline(self).ndim
+
+    @property
+    def dtype(self):
+        return _outline(self).dtype
+
+    @property
+    def nbytes(self):
+        """The memory that it holds."""
+        _outline(self)
+        return packed_size(&self.packed) + packed_outlier_count(&self.packed) * sizeof(acl_outlier)
+
+    @property
+    def _method(self):
+        _outline(self)
+        return self.packed.method.name.decode(), packed_outlier_count(&self.packed)
+
+    def unpack(self):
+        """Return the plain matrix."""
+        cdef cnp.ndarray plain = np.empty(self.shape, self.dtype)
+        cdef char* data = plain.data
+        with nogil:
+            packed_restore(&self.packed, data)
+        return plain
+
+
+cdef object _outline(PackedMatrix matrix):
+    if matrix.outline is None:
+        raise ValueError("this PackedMatrix was not made by acl_py.pack(b)")
+    return matrix.outline
+
+
+def pack(b, *, threads=None):
+    """Pack an int8, uint8 or float32 matrix, or a stack of them, for use as `b` in many products."""
+    cdef int thread_count = checked_threads("threads", threads)
+    if isinstance(b, PackedMatrix):
+        return b
+    cdef cnp.ndarray array = as_array("b", b)
+    cdef PackedMatrix matrix = PackedMatrix.__new__(PackedMatrix)
+    cdef Product source
+    cdef Status status
+    describe_source(&source, array)
+    with nogil:
+        status = packed_create(&matrix.packed, &source, thread_count, True)
+    raise_for(status)
+    matrix.outline = outline_of(&matrix.packed, (<object>array).shape)
+    return matrix
+
+
+_stored.register("PackedMatrix", lambda matrix: pack(matrix))

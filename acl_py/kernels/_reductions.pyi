@@ -1,0 +1,13 @@
+from acl_py.runtime._kernel import Kernel
+
+class _ReductionKernel(Kernel):
+    @classmethod
+    def validate(
+        cls, src: object, dst: object, *, k: int | None = None, is_reshaped: bool = False, scalar: int | None = None
+    ) -> None: ...
+    def configure(
+        self, src: object, dst: object, *, k: int | None = None, is_reshaped: bool = False, scalar: int | None = None
+    ) -> None: ...
+
+class MatrixAReductionKernel(_ReductionKernel): ...
+class MatrixBReductionKernel(_ReductionKernel): ...

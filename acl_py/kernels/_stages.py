@@ -1,0 +1,185 @@
+"""Output stages: what `matmul` makes of each exact sum as it writes it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from acl_py import _stored
+from acl_py.kernels import _values
+from acl_py.kernels._values import Activation
+
+_ROUNDINGS = ("onnx", "gemmlowp", "ruy")
+_INT32_MAX = 2**31 - 1
+
+
+def _per_column(name: str, array: NDArray[Any]) -> NDArray[Any]:
+    if array.size != 1 and array.size != array.shape[-1]:
+        raise ValueError(f"{name} must be a scalar or have one value per column, not shape {array.shape}")
+    return array.reshape(() if array.size == 1 else -1)
+
+
+def _fixed_point_of(scale: NDArray[np.float64]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    fraction, exponent = np.frexp(scale)
+    multiplier = np.floor(fraction * 2.0**31 + 0.5)
+    carried = multiplier == 2.0**31
+    halved = np.where(carried, 2.0**30, multiplier)
+    return _values.frozen(halved, np.int32), _values.frozen(-(exponent + carried), np.int32)
+
+
+class _Immutable:
+    __slots__ = ()
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"{type(self).__name__} is immutable")
+
+    def _set(self, **fields: object) -> None:
+        for name, value in fields.items():
+            object.__setattr__(self, name, value)
+
+
+class Requantize(_Immutable):
+    """Scale each sum, round it, add `zero_point`, saturate to `dtype` (int8, uint8 or int16), then clamp.
+
+    `scale` is `a_scale * b_scale / out_scale`, a scalar or one per column. `rounding` names the library
+    whose results are matched bit for bit: "onnx", "gemmlowp" or "ruy".
+    """
+
+    __slots__ = ("_bounds", "_given_scale", "clamp", "dtype", "multiplier", "rounding", "scale", "shift", "zero_point")
+    scale: NDArray[np.float32] | None
+    multiplier: NDArray[np.int32] | None
+    shift: NDArray[np.int32] | None
+    zero_point: int
+    dtype: np.dtype[Any]
+    rounding: str
+    clamp: tuple[int, int] | None
+    _bounds: tuple[int, int]
+    _given_scale: NDArray[np.float64] | None
+
+    def __init__(
+        self,
+        scale: ArrayLike,
+        zero_point: ArrayLike = 0,
+        dtype: DTypeLike = np.int8,
+        *,
+        rounding: str = "onnx",
+        clamp: tuple[int, int] | None = None,
+    ) -> None:
+        self._set_output(zero_point, dtype, rounding, clamp)
+        single = _per_column("scale", _values.checked_scale("scale", scale))
+        double = _values.frozen(_values.real_array("scale", scale), np.float64).reshape(single.shape)
+        multiplier, shift = (None, None) if rounding == "onnx" else _fixed_point_of(double)
+        self._set(scale=single, _given_scale=double, multiplier=multiplier, shift=shift)
+
+    @classmethod
+    def fixed_point(
+        cls,
+        multiplier: ArrayLike,
+        shift: ArrayLike,
+        zero_point: ArrayLike = 0,
+        dtype: DTypeLike = np.int8,
+        *,
+        rounding: str = "gemmlowp",
+        clamp: tuple[int, int] | None = None,
+    ) -> "Requantize":
+        """Use the scale `multiplier / 2**31 / 2**shift`. A positive `shift` is to the right, unlike TFLite's."""
+        stage = cls.__new__(cls)
+        stage._set_output(zero_point, dtype, rounding, clamp)
+        if rounding == "onnx":
+            raise ValueError("rounding='onnx' works in float32: give Requantize a scale, or use 'gemmlowp' or 'ruy'")
+        multipliers = _per_column("multiplier", _values.checked_integers("multiplier", multiplier, 0, _INT32_MAX))
+        shifts = _per_column("shift", _values.checked_integers("shift", shift, -_INT32_MAX, _INT32_MAX))
+        if multipliers.ndim and shifts.ndim and multipliers.size != shifts.size:
+            raise ValueError(f"multiplier has length {multipliers.size}, but shift has length {shifts.size}")
+        stage._set(scale=None, _given_scale=None, multiplier=multipliers, shift=shifts)
+        return stage
+
+    def _set_output(self, zero_point: object, dtype: object, rounding: str, clamp: tuple[int, int] | None) -> None:
+        if not isinstance(rounding, str) or rounding not in _ROUNDINGS:
+            raise ValueError(f"rounding must be 'onnx', 'gemmlowp' or 'ruy', not {rounding!r}")
+        result = _values.checked_dtype("dtype", dtype, ("int8", "uint8", "int16"))
+        low, high = int(np.iinfo(result).min), int(np.iinfo(result).max)
+        zero = _values.checked_integers("zero_point", zero_point, low, high)
+        if zero.size != 1:
+            raise ValueError(f"zero_point must be a scalar, not shape {zero.shape}")
+        if clamp is not None:
+            _values.checked_bounds("clamp", clamp)
+            first, last = _values.checked_integers("clamp", clamp, -_INT32_MAX - 1, _INT32_MAX).tolist()
+            if first > high or last < low:
+                raise ValueError(f"clamp {clamp} lies outside the range of {result}")
+            clamp, low, high = (first, last), max(low, first), min(high, last)
+        self._set(zero_point=zero.item(), dtype=result, rounding=rounding, clamp=clamp, _bounds=(low, high))
+
+    def _fields(self) -> dict[str, object]:
+        fields: dict[str, object] = {"scale": self._given_scale}
+        if self._given_scale is None:
+            fields = {"multiplier": self.multiplier, "shift": self.shift}
+        output = {"zero_point": self.zero_point, "dtype": self.dtype.name, "rounding": self.rounding}
+        return {**fields, **output, "clamp": self.clamp}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _stored.reduce("Requantize", **self._fields())
+
+    def __repr__(self) -> str:
+        return _call_text("Requantize.fixed_point" if self.scale is None else "Requantize", self._fields())
+
+
+class Dequantize(_Immutable):
+    """Give float32 `activation(sum * (a_scale * b_scale) + bias)`.
+
+    A 1-D `a_scale` is per row, a 1-D `b_scale` or `bias` per column. With more axes they broadcast to
+    `(..., M, 1)` and `(..., 1, N)`. `activation` is None, "relu", "relu6" or `(low, high)`.
+    """
+
+    __slots__ = ("_bounds", "a_scale", "activation", "b_scale", "bias")
+    a_scale: NDArray[np.float32]
+    b_scale: NDArray[np.float32]
+    bias: NDArray[np.float32] | None
+    activation: Activation
+    _bounds: tuple[float, float]
+
+    def __init__(
+        self,
+        a_scale: ArrayLike = 1.0,
+        b_scale: ArrayLike = 1.0,
+        *,
+        bias: ArrayLike | None = None,
+        activation: Activation = None,
+    ) -> None:
+        self._set(
+            a_scale=_values.checked_scale("a_scale", a_scale),
+            b_scale=_values.checked_scale("b_scale", b_scale),
+            bias=None if bias is None else _values.checked_floats("bias", bias),
+            activation=_values.checked_activation(activation),
+            _bounds=_values.activation_bounds(activation),
+        )
+
+    @property
+    def dtype(self) -> np.dtype[np.float32]:
+        return np.dtype(np.float32)
+
+    def _fields(self) -> dict[str, object]:
+        return {"a_scale": self.a_scale, "b_scale": self.b_scale, "bias": self.bias, "activation": self.activation}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _stored.reduce("Dequantize", **self._fields())
+
+    def __repr__(self) -> str:
+        return _call_text("Dequantize", self._fields())
+
+
+def _call_text(name: str, fields: dict[str, object]) -> str:
+    def text(value: object) -> str:
+        if isinstance(value, np.ndarray):
+            return np.array2string(value, separator=", ", threshold=8)
+        return repr(value)
+
+    return f"{name}({', '.join(f'{field}={text(value)}' for field, value in fields.items())})"
+
+
+def _load_requantize(**fields: Any) -> Requantize:
+    return Requantize(**fields) if "scale" in fields else Requantize.fixed_point(**fields)
+
+
+_stored.register("Requantize", _load_requantize)
+_stored.register("Dequantize", Dequantize)

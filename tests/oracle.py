@@ -1,0 +1,89 @@
+"""The arithmetic, written the slow and obvious way, sharing nothing with acl_py."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+
+SIGN_PAIRS = [(a, b) for a in (np.uint8, np.int8) for b in (np.int8, np.uint8)]
+
+
+def full_range(rng, shape, dtype):
+    return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+
+
+def bell_shaped(rng, shape, spread=36, dtype=np.int8):
+    values = np.clip(np.rint(rng.normal(0, spread, shape)), -128, 127)
+    return (values + (128 if dtype == np.uint8 else 0)).astype(dtype)
+
+
+def per_row(value):
+    value = np.asarray(value)
+    return value.reshape(()) if value.size == 1 else value[:, None] if value.ndim == 1 else value
+
+
+def per_column(value):
+    value = np.asarray(value)
+    return value.reshape(()) if value.size == 1 else value
+
+
+def product(a, b, a_zero_point=0, b_zero_point=0, bias=None):
+    """The int64 result. Large ones go through float64, which holds every partial sum exactly."""
+    a, b = np.asarray(a), np.asarray(b)
+    left = (a[None, :] if a.ndim == 1 else a).astype(np.int64) - per_row(a_zero_point).astype(np.int64)
+    right = (b[:, None] if b.ndim == 1 else b).astype(np.int64) - per_column(b_zero_point).astype(np.int64)
+    if left.size * right.shape[-1] > 1 << 22:
+        left, right = left.astype(np.float64), right.astype(np.float64)
+    result = (left @ right).astype(np.int64) + per_column(0 if bias is None else bias).astype(np.int64)
+    result = result[..., 0, :] if a.ndim == 1 else result
+    return result[..., 0] if b.ndim == 1 else result
+
+
+def _round_away(value):
+    return int(math.copysign(math.floor(abs(value) + Fraction(1, 2)), value))
+
+
+def fixed_point(scale):
+    fraction, exponent = math.frexp(scale)
+    multiplier = _round_away(Fraction(fraction) * 2**31)
+    return (2**30, -exponent - 1) if multiplier == 2**31 else (multiplier, -exponent)
+
+
+def scale_fixed_point(x, multiplier, shift, rounding):
+    if shift > 31:
+        return 0
+    if shift < 0:
+        x, shift = max(-(2**31), min(2**31 - 1, x * 2**-shift)), 0
+    if rounding == "ruy":
+        return (x * multiplier + 2 ** (30 + shift)) // 2 ** (31 + shift)
+    return _round_away(Fraction((x * multiplier + 2**30) // 2**31, 2**shift))
+
+
+def requantize(x, scale=None, zero_point=0, dtype=np.int8, rounding="onnx", clamp=None, multiplier=None, shift=None):
+    if rounding == "onnx":
+        with np.errstate(over="ignore"):
+            scaled = np.rint(np.asarray(x).astype(np.float32) * np.asarray(scale, np.float32)).astype(np.float64)
+    else:
+        if scale is not None:
+            multiplier, shift = np.vectorize(fixed_point, [object, object])(np.asarray(scale, np.float64))
+        arguments = [np.asarray(value).astype(object) for value in (x, multiplier, shift)]
+        scaled = np.vectorize(scale_fixed_point, [np.float64])(*arguments, rounding)
+    result = np.clip(scaled + zero_point, np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return (result if clamp is None else np.clip(result, *clamp)).astype(dtype)
+
+
+def activate(x, activation):
+    bounds = {None: (-np.inf, np.inf), "relu": (0, np.inf), "relu6": (0, 6)}.get(activation, activation)
+    return np.clip(x, *np.array(bounds, x.dtype))
+
+
+def dequantize(x, a_scale=1.0, b_scale=1.0, bias=None, activation=None):
+    scale = per_row(a_scale).astype(np.float32) * per_column(b_scale).astype(np.float32)
+    result = np.asarray(x).astype(np.float32) * scale
+    return activate(result if bias is None else result + per_column(bias).astype(np.float32), activation)
+
+
+def assert_same(actual, expected, dtype=np.int32):
+    assert actual.dtype == dtype
+    assert actual.shape == np.shape(expected)
+    np.testing.assert_array_equal(actual, expected)

@@ -1,0 +1,50 @@
+"""Helpers that tests share."""
+
+import importlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import acl_py
+
+TESTS = Path(__file__).parent
+
+
+def missing(what):
+    """Skip, except in CI, which must have every tool."""
+    if os.environ.get("CI"):
+        pytest.fail(f"CI lacks {what}", pytrace=False)
+    pytest.skip(f"needs {what}", allow_module_level=True)
+
+
+def require_module(name):
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        return missing(f"the module {name}")
+
+
+def require_program(name):
+    return shutil.which(name) or missing(f"the program {name}")
+
+
+def run_python(code, *, check=True, timeout=120, **environment):
+    """Run code in a new interpreter that imports this acl_py and the tests' helpers."""
+    path = [str(Path(acl_py.__file__).parents[1]), str(TESTS), os.environ.get("PYTHONPATH", "")]
+    with tempfile.TemporaryDirectory() as folder:
+        result = subprocess.run(
+            [sys.executable, "-c", textwrap.dedent(code)],
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, path)), **environment},
+            cwd=folder,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+        )
+    assert not check or result.returncode == 0, f"exit {result.returncode}\n{result.stdout}\n{result.stderr}"
+    return result
