@@ -1,0 +1,19 @@
+// Adds the partial sums of a product that was split along K, and finishes it.
+// Build options: TILE_ROWS, TILE_COLUMNS.
+
+#define QUADS (TILE_COLUMNS / 4)
+
+__kernel __attribute__((reqd_work_group_size(TILE_ROWS * QUADS, 1, 1)))
+void join_splits(PRODUCT_ARGUMENTS)
+{
+    const Tile tile = locate_tile(&product, tables, TILE_ROWS, TILE_COLUMNS, 1);
+    const int row = get_local_id(0) / QUADS, column = get_local_id(0) % QUADS * 4;
+    if (row >= tile.rows || tile.column + column >= product.n) return;
+
+    const RowTerms row_terms = read_row_terms(&product, &tile, tables, row_sums, row);
+    const ColumnTerms columns = read_column_terms(&product, &tile, tables, column_sums, out, column);
+    TERM4 raw = 0;
+    for (long split = 0; split < product.splits; split++)
+        raw += CONVERT(TERM4, *locate_partial_sums(&product, &tile, partial_sums, split, row, columns.first));
+    store_results(&product, out, overflowed, row, row_terms, &columns, raw);
+}

@@ -1,0 +1,93 @@
+// The product on NVIDIA's tensor cores. Each warp takes one panel of B and all the rows of the tile.
+// Build options: TILE_ROWS, WARPS.
+//
+// OpenCL grants only 48 KiB of local memory, too little to stage both operands of a large tile. So only
+// A, which the warps share, goes through it. B is packed in register order and is loaded directly.
+//
+// The warps compute the transposed tile. That way a lane's 16 consecutive bytes of a row of A are
+// operands as they stand, and the lane ends with 4 neighbouring columns of each of its rows.
+
+#define ITEMS (WARPS * LANES)
+#define ROW_GROUPS (TILE_ROWS / 8)
+#define A_BLOCK_VECTORS (TILE_ROWS * BLOCK_DEPTH / 16)
+// One stage of two blocks is multiplied while the other is copied.
+#define STAGE_BLOCKS 2
+#define ROW_VECTORS (STAGE_BLOCKS * BLOCK_DEPTH / 16)
+#define ROWS_PER_COPY (ITEMS / ROW_VECTORS)
+
+// Starts copying the tile's part of A, from `first_block` on. Whatever lies outside A becomes zeros.
+INLINE void start_stage(__local uint4 *stage, __global const uchar *own_row, long row_step, int rows,
+                        int first_block, int depth_limit)
+{
+    const int first_row = get_local_id(0) / ROW_VECTORS, vector = get_local_id(0) % ROW_VECTORS;
+    const int depth = first_block * BLOCK_DEPTH + 16 * vector;
+    stage += vector / 4 * A_BLOCK_VECTORS + first_row * 4 + vector % 4;
+#pragma unroll
+    for (int row = 0; row < TILE_ROWS; row += ROWS_PER_COPY)
+        start_copy(stage + row * 4, own_row + row * row_step + depth,
+                   first_row + row < rows && depth < depth_limit);
+}
+
+INLINE void load_block(uint4 *pieces, __global const uint4 *panel, int block, int blocks)
+{
+#pragma unroll
+    for (int piece = 0; piece < PIECES; piece++)
+        pieces[piece] = load_once(panel + min(block, blocks - 1) * BLOCK_VECTORS + piece * LANES);
+}
+
+INLINE void multiply_block(int sums[ROW_GROUPS][2][4], __local const uint4 *own_vectors, const uint4 *pieces)
+{
+#pragma unroll
+    for (int group = 0; group < ROW_GROUPS; group++) {
+        const uint4 x = own_vectors[group * LANES];
+        add_warp_product(sums[group][0], pieces[0], x.x, x.y);
+        add_warp_product(sums[group][1], pieces[1], x.x, x.y);
+        add_warp_product(sums[group][0], pieces[2], x.z, x.w);
+        add_warp_product(sums[group][1], pieces[3], x.z, x.w);
+    }
+}
+
+__kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
+void tensor_gemm(PRODUCT_ARGUMENTS)
+{
+    __local uint4 stages[2][STAGE_BLOCKS * A_BLOCK_VECTORS];
+    __local RowTerms row_terms[TILE_ROWS];
+    const Tile tile = locate_tile(&product, tables, TILE_ROWS, WARPS * PANEL_COLUMNS, product.splits);
+    const int item = get_local_id(0), warp = item / LANES, lane = item % LANES;
+    const int depth_limit = tile_depth(&product, &tile);
+    __global const uint4 *panel = tile_panel(&product, &tile, b, warp) + lane;
+    __global const uchar *own_row = tile_row(&product, &tile, a, item / ROW_VECTORS);
+
+    uint4 even_block[PIECES], odd_block[PIECES];
+    start_stage(stages[0], own_row, product.a_row_step, tile.rows, 0, depth_limit);
+    load_block(even_block, panel, 0, tile.blocks);
+    if (item < TILE_ROWS) row_terms[item] = read_row_terms(&product, &tile, tables, row_sums, item);
+
+    int sums[ROW_GROUPS][2][4];
+#pragma unroll
+    for (int index = 0; index < ROW_GROUPS * 8; index++) sums[index / 8][index / 4 % 2][index % 4] = 0;
+
+    // A block past the end is zeros in A, so an odd count needs no remainder.
+    for (int block = 0, stage = 0; block < tile.blocks; block += STAGE_BLOCKS, stage ^= 1) {
+        load_block(odd_block, panel, block + 1, tile.blocks);
+        wait_for_copies();
+        barrier(CLK_LOCAL_MEM_FENCE);
+        multiply_block(sums, stages[stage] + lane, even_block);
+        start_stage(stages[stage ^ 1], own_row, product.a_row_step, tile.rows, block + 2, depth_limit);
+        load_block(even_block, panel, block + 2, tile.blocks);
+        hold_loads_in_place();
+        multiply_block(sums, stages[stage] + A_BLOCK_VECTORS + lane, odd_block);
+    }
+    wait_for_copies();
+
+    const int column = warp * PANEL_COLUMNS + lane_column(lane);
+    const ColumnTerms columns = read_column_terms(&product, &tile, tables, column_sums, out, column);
+    if (columns.count == 0) return;
+#pragma unroll
+    for (int index = 0; index < 2 * ROW_GROUPS; index++) {
+        const int group = index / 2, odd = index % 2, row = 8 * group + 2 * (lane % 4) + odd;
+        const int4 row_of_sums = (int4)(sums[group][0][odd], sums[group][0][2 + odd], sums[group][1][odd],
+                                        sums[group][1][2 + odd]);
+        if (row < tile.rows) EMIT(row, row_terms[row], columns, row_of_sums);
+    }
+}
