@@ -1,0 +1,112 @@
+"""Restates a product's zero points, bias and output stage as output.cl wants them."""
+
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acl_py.kernels._stages import Dequantize, Requantize
+
+from ._programs import Options
+
+_NO_STAGE, _DEQUANTIZE = 0, 1
+_REQUANTIZE = {"onnx": 2, "gemmlowp": 3, "ruy": 4}
+
+# One integer for the whole product, or an array whose last axis is the rows or the columns.
+Values = int | NDArray[Any]
+
+
+class Parameters(NamedTuple):
+    """In the order of product.cl's Product. Floats are held as their bits."""
+
+    limits: Sequence[int]
+    by_row: Sequence[Values]
+    by_column: Sequence[Values]
+
+
+class OutputTerms(NamedTuple):
+    options: Options
+    parameters: Parameters
+    needs_row_sums: bool
+    checks_range: bool
+
+
+class _Stage(NamedTuple):
+    code: int = _NO_STAGE
+    limits: Sequence[int] = (0, 0)
+    row_scale: Values = 0
+    column_scale: Values = 0
+    shift: Values = 0
+    offset: Values = 0
+
+
+def output_terms(product: SimpleNamespace, stage: Requantize | Dequantize | None, accumulate: bool) -> OutputTerms:
+    form = _describe_stage(product, stage)
+    checked_bits = 0 if accumulate else _bits_to_check(product, stage)
+    options = (
+        ("STAGE", form.code),
+        ("WIDE", int(product.wide)),
+        ("CHECKED_BITS", checked_bits),
+        ("ACCUMULATE", int(bool(accumulate))),
+    )
+    b_zero_point = _by_column(product.b_zero_point)
+    parameters = Parameters(
+        form.limits,
+        by_row=(_by_row(product.a_zero_point), form.row_scale),
+        by_column=(b_zero_point, _by_column(product.bias), form.column_scale, form.shift, form.offset),
+    )
+    needs_row_sums = b_zero_point != 0 if isinstance(b_zero_point, int) else bool(b_zero_point.any())
+    return OutputTerms(options, parameters, needs_row_sums, checks_range=checked_bits > 0)
+
+
+def _bits_to_check(product: SimpleNamespace, stage: Requantize | Dequantize | None) -> int:
+    """Return the size of integer that the sums must be checked against, or 0 if they surely fit."""
+    if not product.wide:
+        return 0
+    if product.result_dtype != np.int64 and not isinstance(stage, Dequantize):
+        return 32
+    # No K that fits in memory takes a sum to 2**62, so only the bias can take it out of int64.
+    has_huge_bias = product.bias is not None and ((product.bias > 2**62) | (product.bias < -(2**62))).any()
+    return 64 if has_huge_bias else 0
+
+
+def _describe_stage(product: SimpleNamespace, stage: Requantize | Dequantize | None) -> _Stage:
+    if stage is None:
+        return _Stage()
+    if isinstance(stage, Dequantize):
+        # Adding -0.0 changes no bit of any value.
+        bias = _bits(-0.0) if product.col_bias is None else _by_column(product.col_bias)
+        limits = [_bits(bound) for bound in stage._bounds]
+        return _Stage(_DEQUANTIZE, limits, _by_row(product.row_scale), _by_column(product.col_scale), offset=bias)
+    return _Stage(
+        _REQUANTIZE[stage.rounding],
+        stage._bounds,
+        column_scale=_by_column(product.col_scale if stage.rounding == "onnx" else product.multiplier),
+        shift=_by_column(product.shift),
+        offset=stage.zero_point,
+    )
+
+
+def _by_row(values: NDArray[Any] | None) -> Values:
+    return _drop_axis(values, -1)
+
+
+def _by_column(values: NDArray[Any] | None) -> Values:
+    return _drop_axis(values, -2)
+
+
+def _drop_axis(values: NDArray[Any] | None, axis: int) -> Values:
+    if values is None:
+        return 0
+    if values.dtype.kind == "f":
+        values = values.view(np.int32)
+    if values.size == 1:
+        return int(values.item())
+    return values.squeeze(axis)
+
+
+def _bits(value: float) -> int:
+    with np.errstate(over="ignore"):
+        return int(np.float32(value).view(np.int32))
