@@ -1,0 +1,70 @@
+"""The back ends under test, behind one interface."""
+
+import acl_py.kernels
+import numpy as np
+import pytest
+from support import require_module
+
+import acl_py
+
+
+def assert_same_bits(actual, expected):
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_array_equal(actual.view(f"i{actual.itemsize}"), expected.view(f"i{actual.itemsize}"))
+
+
+def require_opencl():
+    require_module("pyopencl")
+    import acl_py.opencl
+
+    return acl_py.opencl
+
+
+class HostArrays:
+    def __init__(self, module, kernels, is_fast):
+        self.module, self.kernels, self.is_fast = module, kernels, is_fast
+
+    def place(self, array):
+        return array.copy()
+
+    def fetch(self, array):
+        assert isinstance(array, np.ndarray | np.generic)
+        return array
+
+    def matmul(self, a, b, **options):
+        return self.fetch(self.module.matmul(self.place(a), self.place(b), **options))
+
+    def if_fast(self, *cases):
+        """Leave out the cases that would only add time where a CPU plays the device."""
+        return cases if self.is_fast else ()
+
+
+class DeviceArrays(HostArrays):
+    def place(self, array):
+        from pyopencl.array import to_device
+
+        return to_device(self.module.default_queue(), np.ascontiguousarray(array))
+
+    def fetch(self, array):
+        return array.get()
+
+
+BACKENDS = ["cpu", "opencl-numpy", "opencl-device", "opencl-portable"]
+
+
+def make_backend(name, monkeypatch):
+    if name == "cpu":
+        return HostArrays(acl_py, acl_py.kernels, is_fast=True)
+    opencl = require_opencl()
+    import pyopencl as cl
+
+    from acl_py.opencl._devices import has_tensor_cores
+
+    device = opencl.default_queue().device
+    if name == "opencl-portable":
+        if not has_tensor_cores(device):
+            pytest.skip("the other runs already use the portable kernels on this device")
+        monkeypatch.setenv("ACL_PY_OPENCL_PORTABLE", "1")
+    arrays = HostArrays if name == "opencl-numpy" else DeviceArrays
+    return arrays(opencl, opencl, is_fast=device.type == cl.device_type.GPU)
