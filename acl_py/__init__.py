@@ -1,5 +1,6 @@
 """Exact, fast 8-bit matrix multiplication for NumPy."""
 
+from acl_py import _startup  # noqa: F401  (first, so that it can explain why the rest would not load)
 from acl_py._config import show_config
 from acl_py._ukernels._isa import available_isas, current_isa
 from acl_py._version import __version__

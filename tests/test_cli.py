@@ -1,0 +1,127 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import require_module, run_python
+
+import acl_py
+from acl_py._cli import main
+
+QUICK = ["bench", "5x7x9", "--rounds", "1"]
+PACKAGE = Path(acl_py.__file__).parent
+
+
+def run_beside(package, *arguments):
+    return subprocess.run([sys.executable, *arguments], cwd=package.parent, capture_output=True, text=True)
+
+
+def test_table_has_a_row_for_each_contestant(capsys):
+    assert main([*QUICK, "--threads", "2,1"]) == 0
+    out, err = capsys.readouterr()
+    rows = [line.split() for line in out.splitlines() if line.startswith("5x7x9")]
+    assert [row[2:5:2] for row in rows[:4]] == [["packed", "1"], ["packed", "2"], ["plain", "1"], ["plain", "2"]]
+    assert [row[1] for row in rows[4:]] == ["NumPy"]
+    assert err == ""
+
+
+def test_json_figures_follow_from_the_times(capsys):
+    assert main([*QUICK, "--threads", "1,3", "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    one, three, *_, numpy = report["results"]
+    assert report["isa"] == acl_py.current_isa()
+    assert three["shape"] == {"m": 5, "n": 7, "k": 9}
+    assert three["threads"] == 3
+    assert three["gops"] == pytest.approx(2 * 5 * 7 * 9 / three["seconds"] / 1e9)
+    assert three["scaling"] == pytest.approx(one["seconds"] / three["seconds"])
+    assert three["vs_numpy"] == pytest.approx(numpy["seconds"] / three["seconds"])
+
+
+def test_progress_shows_on_a_terminal_and_is_wiped(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert main(["bench", "5x7x9", "--rounds", "2", "--json"]) == 0
+    out, err = capsys.readouterr()
+    assert "50% 5x7x9" in err
+    assert err.endswith("\r\x1b[K")
+    assert json.loads(out)["results"]
+
+
+def test_one_wrong_value_fails_the_benchmark(capsys, monkeypatch):
+    def off_by_one(*arguments, matmul=acl_py.matmul, **keywords):
+        matmul(*arguments, **keywords)[-1, -1] += 1
+
+    monkeypatch.setattr(acl_py, "matmul", off_by_one)
+    assert main(QUICK) == 1
+    out, err = capsys.readouterr()
+    assert "got 1 of 35 values wrong at 5x7x9" in err
+    assert out == ""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "required: command"),
+        (["bench", "8x8"], "'8x8' is not three positive sizes"),
+        (["bench", "8x0x8"], "'8x0x8' is not three positive sizes"),
+        (["bench", "--threads", "1,0"], "--threads: '0' is not a positive integer"),
+        (["bench", "--threads", "two"], "--threads: 'two' is not a positive integer"),
+        (["bench", "--rounds", "-1"], "--rounds: '-1' is not a positive integer"),
+        (["bench", "--device", "tpu"], "--device: invalid choice"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, message, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments)
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [([*QUICK, "--threads", "1000000"], "threads must be"), (["bench", "1000000000x1x1000000000"], "allocate")],
+)
+def test_impossible_requests_get_one_line(arguments, message, capsys):
+    assert main(arguments) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+def test_info_through_python_m():
+    lines = dict(line.split(maxsplit=1) for line in run_beside(PACKAGE, "-m", "acl_py", "info").stdout.splitlines())
+    assert {"CPU", "caches", "threads", "OpenCL"} <= lines.keys()
+    assert lines["ISA"].startswith(acl_py.current_isa())
+
+
+def test_without_pyopencl_info_works_and_bench_says_what_to_install():
+    result = run_python(f"""
+        import sys
+        sys.modules["pyopencl"] = None
+        from acl_py._cli import main
+        assert main(["info"]) == 0
+        assert main({[*QUICK, "--device", "opencl"]}) == 1
+    """)
+    assert "OpenCL   not available" in result.stdout
+    assert "acl_py[opencl]" in result.stderr
+
+
+def test_bench_on_opencl():
+    require_module("pyopencl")
+    result = run_python(f"from acl_py._cli import main; raise SystemExit(main({[*QUICK, '--device', 'opencl']}))")
+    assert "OpenCL, " in result.stdout
+
+
+def test_bad_isa_is_one_line_from_the_command_and_an_exception_from_import(monkeypatch):
+    monkeypatch.setenv("ACL_PY_ISA", "sse9")
+    command = run_beside(PACKAGE, "-m", "acl_py", "info")
+    (line,) = command.stderr.splitlines()
+    assert command.returncode == 1
+    assert line.startswith("acl-py: error: cannot use ACL_PY_ISA='sse9'")
+    assert "portable" in line
+    assert "ValueError: cannot use ACL_PY_ISA" in run_beside(PACKAGE, "-c", "import acl_py").stderr
+
+
+def test_unbuilt_source_says_how_to_build_it(tmp_path):
+    source = shutil.copytree(PACKAGE, tmp_path / "acl_py", ignore=shutil.ignore_patterns("*.so", "__pycache__"))
+    for arguments in ["-c", "import acl_py"], ["-m", "acl_py", "bench"]:
+        assert f"pip install -e {tmp_path}" in run_beside(source, *arguments).stderr
