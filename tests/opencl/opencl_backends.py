@@ -1,11 +1,11 @@
 """The back ends under test, behind one interface."""
 
-import acl_py.kernels
 import numpy as np
 import pytest
 from support import require_module
 
 import acl_py
+import acl_py.kernels
 
 
 def assert_same_bits(actual, expected):
