@@ -32,8 +32,9 @@ ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size
 }
 
 #include "../common/loops.h"
+#include "neon_gemv.h"
 
-const acl_loops acl_loops_neon = ACL_LOOPS;
+const acl_loops acl_loops_neon = ACL_LOOPS_WITH(neon_integer_gemv);
 
 const acl_isa acl_isa_neon = {
     .name = "neon", .integer = &acl_neon_widening, .floating = &acl_neon_float, .loops = &acl_loops_neon,

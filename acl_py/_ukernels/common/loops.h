@@ -21,4 +21,5 @@ ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size
 #include "merge.h"
 #include "quantize.h"
 
-#define ACL_LOOPS {merge, integer_gemv, float_gemv, find_range, quantize, dequantize}
+#define ACL_LOOPS_WITH(integer_gemv) {merge, integer_gemv, float_gemv, find_range, quantize, dequantize}
+#define ACL_LOOPS ACL_LOOPS_WITH(integer_gemv)

@@ -35,14 +35,14 @@ typedef vsum tile_sums[TILE_ROWS][MOST_PANELS * PANEL_VECTORS];
 
 ACL_INLINE void store_tile(const acl_strip *s, ptrdiff_t panel, tile_sums sums, const int rows, const int panels)
 {
+    /* With a branch instead of this mask, clang 14 sees a plain copy and keeps the sums in memory for it. */
+    const uint32_t keep = s->accumulate ? UINT32_MAX : 0;
     int32_t *out = (int32_t *)s->acc + panel * NR;
     ACL_UNROLL for (int row = 0; row < rows; row++, out += s->acc_stride)
         ACL_UNROLL for (int v = 0; v < panels * NR / LANES; v++) {
-            vint x = (vint)finished_columns(sums[row - row % ROWS_PER_SUM], row, v);
-            if (s->accumulate)
-                x = ITEM == 4 ? (vint)((vfloat)x + load_float(out + v * LANES))
-                              : (vint)((vuint)x + load_uint(out + v * LANES));
-            store_int(out + v * LANES, x);
+            const vuint x = (vuint)finished_columns(sums[row - row % ROWS_PER_SUM], row, v);
+            const vuint old = load_uint(out + v * LANES) & keep;
+            store_int(out + v * LANES, ITEM == 4 ? (vint)((vfloat)x + (vfloat)old) : (vint)(x + old));
         }
 }
 
@@ -63,9 +63,11 @@ ACL_INLINE void multiply_tile(const acl_strip *s, ptrdiff_t panel, const int mr,
                 const char *columns = b + v / PANEL_VECTORS * s->b_stride + v % PANEL_VECTORS * ACL_VECTOR_BYTES;
                 sums[row][v] = multiply_step(sums[row][v], a, row, columns);
             }
+#ifndef __clang__
             /* Where each row loads a whole vector, gcc would load them all first and spill. */
             if (GROUP_BYTES > 4)
                 __asm__ volatile("");
+#endif
         }
         a += mr * GROUP_BYTES;
         b += STEP_BYTES;

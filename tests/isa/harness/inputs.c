@@ -15,7 +15,10 @@ uint32_t random_bits(void)
     return (uint32_t)(state >> 32);
 }
 
-int32_t random_between(int32_t low, int32_t high) { return low + (int32_t)(random_bits() % (uint32_t)(high - low + 1)); }
+int32_t random_between(int32_t low, int32_t high)
+{
+    return low + (int32_t)(random_bits() % (uint32_t)(high - low + 1));
+}
 
 static void *place(size_t size, int at_end)
 {

@@ -20,7 +20,9 @@ static acl_run random_run(ptrdiff_t count, ptrdiff_t step, int size, int is_sign
 static int64_t quantized(const acl_run *run, ptrdiff_t i)
 {
     const char *const at = run->quantized + i * run->size;
-    return run->size == 4 ? *(int32_t *)at : run->size == 2 ? *(int16_t *)at : run->is_signed ? *(int8_t *)at : (uint8_t)*at;
+    if (run->size == 1)
+        return run->is_signed ? *(int8_t *)at : *(uint8_t *)at;
+    return run->size == 2 ? *(int16_t *)at : *(int32_t *)at;
 }
 
 static void check_forward(const acl_loops *loops, const acl_run run)
@@ -33,7 +35,8 @@ static void check_forward(const acl_loops *loops, const acl_run run)
     float least = -1, most = 2;
     for (ptrdiff_t i = 0; i < run.count; i++) {
         const ptrdiff_t at = i * run.step;
-        const double lowest = -128 * run.is_signed, rounded = (double)rintf(real[i] / run.scale[at]) + run.zero_point[at];
+        const double lowest = -128 * run.is_signed;
+        const double rounded = (double)rintf(real[i] / run.scale[at]) + run.zero_point[at];
         REQUIRE(quantized(&run, i) == fmin(fmax(rounded, lowest), lowest + 255), "value %td of %td", i, run.count);
         least = fminf(run.step ? -1 : least, real[i]), most = fmaxf(run.step ? 2 : most, real[i]);
         if (run.step || i == run.count - 1)
