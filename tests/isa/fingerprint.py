@@ -1,0 +1,42 @@
+"""Prints the ISA in use, then a digest of each result that must have the same bits on every machine."""
+
+import hashlib
+import itertools
+
+import numpy as np
+
+import acl_py
+
+SHAPES = [(1, 203, 301), (2, 50, 77), (29, 131, 300), (70, 40, 5000)]
+
+rng = np.random.default_rng(5)
+
+
+def integers(dtype, *shape):
+    return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+
+
+def reals(*shape):
+    return integers(np.uint16, *shape).astype(np.float32) / np.float32(77777) + np.float32(0.01)
+
+
+def show(name, *results):
+    print(name, hashlib.sha256(b"".join(np.asarray(result).tobytes() for result in results)).hexdigest())
+
+
+print(acl_py.current_isa())
+for (m, n, k), (a_type, b_type) in itertools.product(SHAPES, itertools.product([np.int8, np.uint8], repeat=2)):
+    a, b = integers(a_type, m, k), integers(b_type, k, n)
+    zero_points = {"a_zero_point": integers(a_type, m), "b_zero_point": integers(b_type, n)}
+    stages = {
+        "int32": None,
+        "dequantize": acl_py.Dequantize(reals(m), reals(n), bias=reals(n), activation="relu"),
+        **{name: acl_py.Requantize(reals(n) / (30 * k), 3, rounding=name) for name in ["onnx", "gemmlowp", "ruy"]},
+    }
+    operands = [b, np.asfortranarray(b), acl_py.pack(b)]
+    for name, stage in stages.items():
+        results = [acl_py.matmul(a, operand, stage=stage, **zero_points) for operand in operands]
+        show(f"{m}x{n}x{k} {a.dtype} {b.dtype} {name}", *results)
+for dtype, axis in itertools.product([np.int8, np.uint8], [None, 0, 1]):
+    values, scale, zero_point = acl_py.quantize(reals(37, 101) - np.float32(0.3), dtype, axis=axis)
+    show(f"quantize {values.dtype} {axis}", values, scale, acl_py.dequantize(values, scale, zero_point, axis=axis))

@@ -1,0 +1,46 @@
+/* Stands in for the compiler's header, so that the VNNI files run unchanged on an AVX2 processor. */
+#ifndef SIMDE_IMMINTRIN_H
+#define SIMDE_IMMINTRIN_H
+
+#include_next <immintrin.h>
+
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#include <simde/x86/avx512.h>
+
+/* One copy each: inlined into every unrolled tile, these take minutes to compile. */
+static __attribute__((noinline, unused)) __m256i dpbusd256(__m256i sum, __m256i a, __m256i b)
+{
+    return simde_mm256_dpbusd_epi32(sum, a, b);
+}
+
+static __attribute__((noinline, unused)) __m512i dpbusd512(__m512i sum, __m512i a, __m512i b)
+{
+    return simde_mm512_dpbusd_epi32(sum, a, b);
+}
+
+#undef _mm256_dpbusd_avx_epi32
+#undef _mm512_dpbusd_epi32
+#define _mm256_dpbusd_avx_epi32 dpbusd256
+#define _mm512_dpbusd_epi32 dpbusd512
+
+/* SIMDe 0.7 gives this alias the wrong parameters. */
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
+
+/* Conversions that SIMDe 0.7 lacks. */
+#define VECTOR_OF(type, count) type __attribute__((vector_size(count * sizeof(type))))
+#define CONVERT(v, from, to, count) __builtin_convertvector((VECTOR_OF(from, count))(v), VECTOR_OF(to, count))
+#ifndef _mm512_cvtps_epi32
+#define _mm512_cvtps_epi32(v) CONVERT(simde_mm512_roundscale_ps(v, 0), float, int32_t, 16)
+#endif
+#ifndef _mm512_cvtepu8_epi16
+#define _mm512_cvtepu8_epi16(v) CONVERT(v, uint8_t, uint16_t, 32)
+#endif
+#ifndef _mm512_cvtepi32_epi16
+#define _mm512_cvtepi32_epi16(v) (__m256i) CONVERT(v, int32_t, int16_t, 16)
+#endif
+#ifndef _mm512_cvtepi32_epi8
+#define _mm512_cvtepi32_epi8(v) (__m128i) CONVERT(v, int32_t, int8_t, 16)
+#endif
+
+#endif
