@@ -1,0 +1,3 @@
+from acl_py.kernels._packed_matrix import PackedMatrix
+
+def repeat_inner_loop(matrix: PackedMatrix, repeats: int) -> int: ...
