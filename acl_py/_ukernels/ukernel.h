@@ -63,7 +63,7 @@ typedef void acl_remedy_fn(const acl_strip *strip, const acl_outlier *outliers, 
 /* One way to multiply. Packed B is int8 (or float); packed A is whatever the instructions want. */
 typedef struct acl_method {
     const char *name;
-    int mr, nr;           /* lines in a panel of A, of B */
+    int mr, nr;           /* lines in a panel of A (at most 32), of B (at most 16) */
     int a_group, b_group; /* elements of a line that stay adjacent: powers of two up to ACL_DEPTH_ALIGN */
     int a_size, b_size;   /* bytes per packed element */
     int a_is_signed;

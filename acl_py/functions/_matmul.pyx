@@ -6,13 +6,14 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 
 from acl_py.functions._driver cimport Options, plain_options, run_from_python
+from acl_py.functions._tiny cimport try_tiny_product
 from acl_py.kernels._arguments cimport Arguments, bind_matmul, new_arguments
 from acl_py.kernels._product cimport COL_BIAS
 from acl_py.runtime._threads cimport checked_threads
 
 cnp.import_array()
 
-cdef object _FLOAT32 = np.dtype(np.float32)
+cdef object _FLOAT32 = np.dtype(np.float32), _ZERO = 0
 
 
 cdef object _run(Arguments arguments, dtype, out, const Options* options):
@@ -33,6 +34,11 @@ def matmul(a, b, *, a_zero_point=0, b_zero_point=0, bias=None, stage=None, dtype
     does not fit raises OverflowError, except that `accumulate=True` adds to `out` and wraps.
     """
     cdef Options options = plain_options(checked_threads("threads", threads), True)
+    if (a_zero_point is _ZERO and b_zero_point is _ZERO and bias is None and stage is None and dtype is None
+            and accumulate is False):
+        result = try_tiny_product(a, b, out)
+        if result is not None:
+            return result
     cdef Arguments arguments = new_arguments("out", True)
     dtype = bind_matmul(arguments, a, b, a_zero_point, b_zero_point, bias, stage, dtype, out, accumulate)
     return _run(arguments, dtype, out, &options)

@@ -2,6 +2,7 @@
 
 import os
 
+from cpython.long cimport PyLong_AsLongAndOverflow
 from libc.stdint cimport int64_t
 
 from acl_py.runtime cimport _posix as posix
@@ -28,6 +29,10 @@ cdef int default_threads() noexcept nogil:
 
 
 cdef int checked_threads(str name, threads) except -1:
+    cdef int overflow
+    cdef long count = PyLong_AsLongAndOverflow(threads, &overflow) if type(threads) is int else 0
+    if 1 <= count <= MAX_THREADS:
+        return count
     return DEFAULT_THREADS if threads is None else checked_integer(name, threads, 1, MAX_THREADS)
 
 

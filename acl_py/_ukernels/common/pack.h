@@ -4,7 +4,12 @@
 
 #include "inline.h"
 
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
 typedef uint8_t bytes16 __attribute__((vector_size(16)));
+typedef uint16_t words8 __attribute__((vector_size(16)));
 
 /* group * item is 2, 4, 8 or 16 bytes, and width * group * item is a multiple of 16. */
 typedef struct {
@@ -70,9 +75,13 @@ ACL_INLINE bytes16 load_elements(const acl_source *s, ptrdiff_t offset, ptrdiff_
 ACL_INLINE void store_packed(char *panel, ptrdiff_t offset, bytes16 v, const int widen)
 {
     if (widen) {
+#ifdef __AVX2__
+        _mm256_storeu_si256((__m256i *)(panel + 2 * offset), _mm256_cvtepu8_epi16((__m128i)v));
+#else
         const bytes16 zero = {0}, low = ZIP(v, zero, 1, 0), high = ZIP(v, zero, 1, 1);
         memcpy(panel + 2 * offset, &low, 16);
         memcpy(panel + 2 * offset + 16, &high, 16);
+#endif
     } else {
         memcpy(panel + offset, &v, 16);
     }
@@ -134,12 +143,62 @@ ACL_INLINE void sum_panel(const char *panel, ptrdiff_t depth, int32_t *sums, con
     }
 }
 
+/* A running sum of unsigned bytes, in two 64-bit halves. */
+typedef uint64_t byte_sums __attribute__((vector_size(16)));
+
+ACL_INLINE byte_sums sum_bytes(bytes16 v)
+{
+#ifdef __AVX2__
+    return (byte_sums)_mm_sad_epu8((__m128i)v, _mm_setzero_si128());
+#else
+    byte_sums sums = (byte_sums)(((words8)v & 0xFF) + ((words8)v >> 8));
+    sums += sums >> 32;
+    return (sums + (sums >> 16)) & 0xFFFF;
+#endif
+}
+
+/* With groups of 16 bytes nothing is transposed: each line is copied, and summed on the way. */
+ACL_INLINE void copy_lines(const acl_source *s, char *panel, ptrdiff_t first, int32_t *sums, const pack_layout l,
+                           const int wants_sums)
+{
+    const ptrdiff_t size = s->depth * l.item, padded = (size + 15) & -16;
+    const uint8_t to_unsigned = l.is_signed ? 0x80 : 0;
+    for (int line = 0; line < l.width; line++) {
+        const ptrdiff_t start = (first + line) * s->line_stride, own = first + line < s->lines ? size : 0;
+        byte_sums total = {0};
+        ptrdiff_t at = 0;
+        for (; at + 64 <= own; at += 64) {
+            __builtin_prefetch(s->data + start + l.width * s->line_stride + at, 0, 2);
+            ACL_UNROLL for (int i = 0; i < 64; i += 16) {
+                const bytes16 v = load_elements(s, start + at + i, l.item, 0, l.item, 1);
+                store_packed(panel, (at + i) * l.width + 16 * line, v, l.widen);
+                if (wants_sums)
+                    total += sum_bytes(v ^ to_unsigned);
+            }
+        }
+        for (; at < size; at += 16) {
+            const bytes16 v = load_elements(s, start + at, l.item, (own - at) / l.item, l.item, 0);
+            store_packed(panel, at * l.width + 16 * line, v, l.widen);
+            if (wants_sums)
+                total += sum_bytes(v ^ to_unsigned);
+        }
+        if (wants_sums)
+            sums[first + line] = (int32_t)(total[0] + total[1] - to_unsigned * padded);
+    }
+}
+
 ACL_INLINE void pack_along_depth(const acl_source *s, char *panel, ptrdiff_t line, const pack_layout l)
 {
     const int step = 16 / l.item;
     ptrdiff_t depth = 0;
     if (s->depth_stride == l.item && line + l.width <= s->lines)
-        for (; depth + step <= s->depth; depth += step) pack_step_along_depth(s, panel, line, depth, l, 1);
+        for (; depth + step <= s->depth; depth += step) {
+            /* The next panel's lines, which then arrive while this one is multiplied. */
+            if (depth % (4 * step) == 0)
+                for (int i = l.width; i < 2 * l.width; i++)
+                    __builtin_prefetch(s->data + (line + i) * s->line_stride + depth * l.item, 0, 2);
+            pack_step_along_depth(s, panel, line, depth, l, 1);
+        }
     for (; depth < s->depth; depth += step) pack_step_along_depth(s, panel, line, depth, l, 0);
 }
 
@@ -173,6 +232,13 @@ ACL_INLINE void pack_panels(const acl_source *source, char *panels, ptrdiff_t pa
     if (along_lines)
         pack_along_lines(&s, panels, panel_stride, l);
     for (ptrdiff_t line = 0; line < s.lines; line += l.width, panels += panel_stride) {
+        if (l.group * l.item == 16 && s.depth_stride == l.item) {
+            if (l.item == 1 && sums)
+                copy_lines(&s, panels, line, sums, l, 1);
+            else
+                copy_lines(&s, panels, line, sums, l, 0);
+            continue;
+        }
         if (!along_lines)
             pack_along_depth(&s, panels, line, l);
         if (l.item == 1 && sums)

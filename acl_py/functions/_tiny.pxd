@@ -1,0 +1,1 @@
+cdef object try_tiny_product(a, b, out)
