@@ -12,7 +12,7 @@ from acl_py.kernels._product_job cimport checked_block_size
 from acl_py.runtime._memory cimport MemoryManager
 from acl_py.runtime._threads cimport checked_threads
 
-from acl_py.kernels._packed_matrix import pack
+from acl_py.kernels._packed_matrix import PackedMatrix, pack
 from acl_py.runtime._weights import WeightsManager
 
 
@@ -72,6 +72,8 @@ cdef class GemmInterleaved:
         With `pretranspose_b`, `prepare` packs `b` once. Without, every run reads `b` anew, and its threads
         reshape it block by block through a buffer manager. Block sizes are along K (inner) and N (outer).
         """
+        if isinstance(b, PackedMatrix):
+            raise TypeError("b must be a plain array, not a PackedMatrix: pretranspose_b=True packs it once")
         _bind(a, b, c, alpha, beta, None)
         arrays = as_array("a", a), as_array("b", b), as_array("c", c)
         configuration = {

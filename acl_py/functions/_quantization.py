@@ -71,12 +71,15 @@ def quantize_named(
     real = as_float32(name, x)
     values = np.empty(real.shape, _values.checked_dtype("dtype", dtype, ("int8", "uint8")))
     middle = 128 if values.dtype == np.uint8 else 0
+    if not isinstance(symmetric, int | np.bool_ | None):
+        raise TypeError(f"symmetric must be True, False or None, not {type(symmetric).__name__}")
     if scale is None:
         if zero_point is not None:
             raise ValueError("zero_point needs scale; without it both come from the data")
         shape = _parameter_shape(axis, real.shape)
         scales, zeros = np.empty(shape, np.float32), np.empty(shape, np.int32)
-        _quantize.choose_scales(name, real, values, scales, zeros, not middle if symmetric is None else symmetric, threads)
+        symmetric = values.dtype == np.int8 if symmetric is None else symmetric
+        _quantize.choose_scales(name, real, values, scales, zeros, symmetric, threads)
     else:
         zero_point = (middle if symmetric else 0) if zero_point is None else zero_point
         scales, zeros = _checked_parameters(scale, zero_point, values.dtype, axis, real.shape)

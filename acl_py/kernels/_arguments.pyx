@@ -72,7 +72,7 @@ cdef (int64_t, int64_t) _extremes(cnp.ndarray array) noexcept:
 cdef float _real(str name, value) except? -1:
     if type(value) is not float and (isinstance(value, bool) or not isinstance(value, numbers.Real)):
         raise TypeError(f"{name} must be a real number, not {type(value).__name__}")
-    cdef float number = value
+    cdef float number = value if type(value) is float else _values.as_float(name, value)
     if not isfinite(number):
         raise ValueError(f"{name} must be finite in float32, not {value}")
     return number

@@ -34,16 +34,28 @@ def read_array(str name, value):
     return as_array(name, value)
 
 
+cdef bint _axes_nest(cnp.ndarray array) noexcept:
+    """Whether each step clears all that the shorter steps span, as it does in any slice or transpose."""
+    cdef Py_ssize_t span
+    cdef int axis, other
+    for axis in range(array.ndim):
+        span = cnp.PyArray_ITEMSIZE(array)
+        for other in range(array.ndim):
+            if other != axis and abs(array.strides[other]) <= abs(array.strides[axis]):
+                span += (array.shape[other] - 1) * abs(array.strides[other])
+        if array.shape[axis] > 1 and abs(array.strides[axis]) < span:
+            return False
+    return True
+
+
 cdef cnp.ndarray as_output(str name, value):
     cdef cnp.ndarray array = as_array(name, value)
-    cdef int axis
     if not cnp.PyArray_Check(value) and not PyObject_CheckBuffer(value) and not hasattr(value, "__dlpack__"):
         raise TypeError(f"{name} must be an array to write into, not {type(value).__name__}")
     if not cnp.PyArray_ISWRITEABLE(array):
         raise ValueError(f"{name} is read-only")
-    for axis in range(array.ndim):
-        if array.shape[axis] > 1 and abs(array.strides[axis]) < cnp.PyArray_ITEMSIZE(array) and cnp.PyArray_SIZE(array):
-            raise ValueError(f"{name} has elements that share memory (its strides are {(<object>array).strides})")
+    if not cnp.PyArray_IS_C_CONTIGUOUS(array) and not _axes_nest(array):
+        raise ValueError(f"{name} has elements that may share memory (its strides are {(<object>array).strides})")
     return array
 
 

@@ -76,7 +76,8 @@ cdef class GemmLowpKernel(Kernel):
 
     def workspace_size(self, threads=1):
         """Return the bytes that `thread_id` 0 to `threads` - 1 need: a 4096-aligned slice each."""
-        return (<_GemmJob>self._bind(None)).workspace_size(checked_integer("threads", threads, 1, MAX_THREADS))
+        cdef _GemmJob job = self._bind(None, {"workspace": None})
+        return job.workspace_size(checked_integer("threads", threads, 1, MAX_THREADS))
 
     def set_workspace(self, workspace):
         """Use a writable, contiguous buffer as scratch, or with None go back to borrowing."""

@@ -16,7 +16,19 @@ from acl_py.kernels._multiply cimport Region
 from acl_py.kernels._pack cimport packed_describe, packed_fill, packed_place, packed_size
 from acl_py.kernels._packed_matrix cimport describe_source
 from acl_py.kernels._plan cimport plan_blocks, plan_scratch
-from acl_py.kernels._product cimport B, BIAS, COL_BIAS, FLOAT32, OUT, Packed, Product, Views, element_at, locate_batch
+from acl_py.kernels._product cimport (
+    A,
+    B,
+    BIAS,
+    COL_BIAS,
+    FLOAT32,
+    OUT,
+    Packed,
+    Product,
+    Views,
+    element_at,
+    locate_batch,
+)
 from acl_py.kernels._product_job cimport ProductJob, checked_block_size
 from acl_py.runtime._crew cimport Crew
 from acl_py.runtime._integers cimport ceil_div
@@ -121,7 +133,7 @@ cdef class GemvPretransposedKernel(Kernel):
                         outer_block_size=outer_block_size)
 
     def configure(self, a, b, c, *, bias=None, activation=None, inner_block_size=None, outer_block_size=None):
-        """`b` is (K, N), with `a` (K,) or (batches, K); or (multis, K, N), with `a` (multis, K) or (multis, batches, K).
+        """`b` is (K, N), with `a` ([batches,] K); or (multis, K, N), with `a` (multis, [batches,] K).
 
         Only the shape and dtype of `b` are kept. Batches run as one GEMM. The window is (column blocks,
         multis); block sizes, along K (inner) and N (outer), are rounded up to the tile.
@@ -139,18 +151,19 @@ cdef class GemvPretransposedKernel(Kernel):
     @property
     def pretransposed_size(self):
         """The bytes that `pretranspose_b` needs, at most."""
-        return (<_GemvJob>self._bind(None)).buffer_size()
+        return (<_GemvJob>self._bind(None, {"buffer": None})).buffer_size()
 
     def pretranspose_b(self, buffer, b):
         """Pack `b` into a writable buffer, and use that from now on. The buffer's contents are opaque."""
-        self._change_option("buffer", None)
-        cdef _GemvJob job = self._bind(None)
+        cdef _GemvJob job = self._bind(None, {"buffer": None})
         cdef cnp.ndarray array = job.checked_buffer(buffer, True)
         plain, expected = as_array("b", b), job.arguments.arrays[<int>B]
         if (<object>plain).shape != expected.shape or plain.dtype != expected.dtype:
             raise ValueError(f"b was configured as {expected.shape} {expected.dtype}, "
                              f"not {(<object>plain).shape} {plain.dtype}")
         check_apart("buffer", array, "b", plain)
+        for name, used in ("a", job.arguments.arrays[<int>A]), ("c", job.arguments.arrays[<int>OUT]):
+            check_apart("buffer", array, name, used)
         cdef size_t padding = -(<size_t>array.data + TAG_BYTES + 1) % ALIGNMENT
         cdef Product source
         cdef Status status
@@ -179,8 +192,10 @@ cdef class GemvPretransposedKernel(Kernel):
         if c.shape != a.shape[:-1] + b.shape[-1:]:
             raise ValueError(f"c must have shape {a.shape[:-1] + b.shape[-1:]}, not {c.shape}")
         if bias is not None:
-            tensors["bias"] = as_array("bias", bias)
-            bias = tensors["bias"][:, None] if tensors["bias"].ndim == 2 and b.ndim == 3 else bias
+            if b.dtype == np.float32 and isinstance(bias, (int, float, list, tuple)):
+                bias = _values.checked_floats("bias", bias)
+            bias = tensors["bias"] = as_array("bias", bias)
+            bias = bias[:, None] if bias.ndim == 2 and b.ndim == 3 else bias
         if a.ndim < b.ndim:
             a, c = a[..., None, :], c[..., None, :]
         job.arguments = arguments

@@ -42,16 +42,17 @@ cdef class _OffsetJob(Job):
     cdef void execute(self, const Extent* window, Crew* crew, int thread_id, int slot) noexcept nogil:
         cdef Py_ssize_t first = window.spans[0].start, end = window.spans[0].end, batch, row
         cdef const char* col_sums
+        cdef const char* row_sums
         cdef char* out
         cdef uint32_t constant
         for batch in range(window.spans[2].start, window.spans[2].end):
-            col_sums = batch_data(&self.col_sums, batch)
+            col_sums, row_sums = batch_data(&self.col_sums, batch), batch_data(&self.row_sums, batch)
             for row in range(window.spans[1].start, window.spans[1].end):
                 if row % 64 == 0 and crew_stopped(crew, thread_id):
                     return
                 out, constant = batch_data(&self.result, batch) + row * self.result.row_stride, self.constant
                 if self.b_offset:
-                    constant += self.b_offset * _read(batch_data(&self.row_sums, batch) + row * self.row_sums.col_stride)
+                    constant += self.b_offset * _read(row_sums + row * self.row_sums.col_stride)
                 if self.result.col_stride == 4 and (self.col_sums.col_stride == 4 or not self.a_offset):
                     _add_to_row(out, 4, col_sums, 4, self.a_offset, constant, first, end)  # vectorised
                 else:
@@ -61,7 +62,7 @@ cdef class _OffsetJob(Job):
 
 @cython.auto_pickle(False)
 cdef class OffsetContributionKernel(Kernel):
-    """In place, wrapping: `mm_result += a_offset * vector_sum_col + b_offset * vector_sum_row + a_offset * b_offset * k`.
+    """`mm_result += a_offset * vector_sum_col + b_offset * vector_sum_row + a_offset * b_offset * k`, wrapping.
 
     Offsets are *added* to the operands, so an offset is minus the zero point.
     """

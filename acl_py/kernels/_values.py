@@ -66,6 +66,13 @@ def checked_integers(name: str, value: object, low: int, high: int, dtype: DType
     return frozen(array, dtype)
 
 
+def as_float(name: str, value: numbers.Real) -> float:
+    try:
+        return float(value)
+    except OverflowError:
+        raise ValueError(f"{name} is too large for a float") from None
+
+
 def checked_bounds(name: str, value: Any) -> tuple[float, float]:
     try:
         low, high = value
@@ -75,7 +82,7 @@ def checked_bounds(name: str, value: Any) -> tuple[float, float]:
         raise TypeError(f"{name} must be a pair of numbers, not {value!r}")
     if not low <= high:
         raise ValueError(f"{name} has low above high, or NaN: {value!r}")
-    return float(low), float(high)
+    return as_float(name, low), as_float(name, high)
 
 
 def checked_activation(activation: object) -> Activation:

@@ -13,6 +13,6 @@ cdef class Kernel:
     cdef int _configure(self, dict tensors, dict options) except -1
     cdef int _change_option(self, str name, value) except -1
     cdef Job _make_job(self, dict tensors, dict options)
-    cdef Job _bind(self, tensors)
+    cdef Job _bind(self, tensors, dict changed_options=*)
 
 cdef Window checked_subwindow(window, Window whole)

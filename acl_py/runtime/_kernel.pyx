@@ -64,7 +64,7 @@ cdef class Kernel:
         tensors, options, _, _ = _configuration_of(self)
         return self._configure(dict(tensors), {**options, name: value})
 
-    cdef Job _bind(self, tensors):
+    cdef Job _bind(self, tensors, dict changed_options=None):
         # The arrays are read afresh at each run, since they may have been resized in place.
         configured, options, layouts, _ = _configuration_of(self)
         bound = dict(configured)
@@ -79,7 +79,7 @@ cdef class Kernel:
             bound.update(tensors)
         elif tensors is not None:
             raise TypeError(f"tensors must be a dict, a tuple or None, not {type(tensors).__name__}")
-        cdef Job job = self._make_job(bound, options)
+        cdef Job job = self._make_job(bound, {**options, **changed_options} if changed_options else options)
         for name, array in bound.items():
             if _layout(array) != layouts[name]:
                 raise ValueError(f"{name} was configured as {layouts[name]}, but is now {_layout(array)}")
