@@ -83,6 +83,30 @@ def dequantize(x, a_scale=1.0, b_scale=1.0, bias=None, activation=None):
     return activate(result if bias is None else result + per_column(bias).astype(np.float32), activation)
 
 
+def choose_scale(x, dtype, symmetric, axes=()):
+    """The scale and zero point, with as many axes as x. `axes` are those with one for each index."""
+    others = tuple(axis for axis in range(x.ndim) if axis not in axes and axis - x.ndim not in axes)
+    low, high = x.min(others, keepdims=True, initial=0), x.max(others, keepdims=True, initial=0)
+    scale = np.maximum(-low, high) / np.float32(127) if symmetric else (high - low) / np.float32(255)
+    scale = np.where(scale == 0, np.float32(1), scale)
+    zero_point = np.full(scale.shape, 128) if symmetric else np.clip(np.rint(-low / scale), 0, 255)
+    return scale, (zero_point + np.iinfo(dtype).min).astype(dtype)
+
+
+def quantize(x, scale, zero_point, dtype):
+    with np.errstate(over="ignore"):
+        rounded = np.rint(x / np.asarray(scale, np.float32)).astype(np.float64)
+    return np.clip(rounded + zero_point, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+
+
+def linear(x, weight, bias=None, activation=None):
+    rows = x.reshape(-1, x.shape[-1])
+    x_scale, x_zero = choose_scale(rows, np.uint8, False, (0,))
+    weight_scale, _ = choose_scale(weight, np.int8, True, (0,))
+    sums = product(quantize(rows, x_scale, x_zero, np.uint8), quantize(weight, weight_scale, 0, np.int8).T, x_zero)
+    return dequantize(sums, x_scale, weight_scale.T, bias, activation).reshape(*x.shape[:-1], len(weight))
+
+
 def assert_same(actual, expected, dtype=np.int32):
     assert actual.dtype == dtype
     assert actual.shape == np.shape(expected)

@@ -12,8 +12,10 @@ from pathlib import Path
 import pytest
 
 import acl_py
+from acl_py.runtime._threads import has_openmp
 
 TESTS = Path(__file__).parent
+needs_openmp = pytest.mark.skipif(not has_openmp(), reason="built without OpenMP")
 
 
 def missing(what):

@@ -5,7 +5,6 @@ import pytest
 from oracle import assert_same
 from routes import ROUTES, Route
 
-import acl_py
 from acl_py import Requantize
 
 AS_GIVEN = Route(0, 0, 0)

@@ -121,5 +121,7 @@ def test_stages_are_immutable():
     assert stage.scale.tolist() == [1, 2]
     with pytest.raises(AttributeError, match="immutable"):
         stage.zero_point = 1
+    with pytest.raises(AttributeError, match="immutable"):
+        del stage.scale
     with pytest.raises(ValueError, match="read-only"):
         stage.scale[0] = 0

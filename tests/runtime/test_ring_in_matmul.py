@@ -1,0 +1,44 @@
+"""A threaded matmul on a large plain B really runs through the ring."""
+
+import pytest
+from oracle import assert_same, full_range, product
+from routes import ROUTES
+from support import needs_openmp
+
+import acl_py
+from acl_py.functions._matmul import traced_matmul
+
+pytestmark = needs_openmp
+
+
+@pytest.mark.parametrize("threads", [2, 3, 8])
+def test_each_block_is_reshaped_once_and_the_workers_share_that(isa, rng, threads):
+    a, b = full_range(rng, (64 * threads + 5, 40), "uint8"), full_range(rng, (40, 16 * 256), "int8")
+    result, trace = traced_matmul(a, b, threads)
+    assert_same(result, product(a, b))
+    blocks, workers = len(trace), set()
+    assert blocks >= 16
+    # On a busy machine one worker may happen to win every block of a run, but not of every run.
+    for _ in range(200):
+        assert sorted(trace[:, 0]) == list(range(blocks))
+        workers = set(trace[:, 1])
+        if len(workers) > 1:
+            break
+        _, trace = traced_matmul(a, b, threads)
+    assert len(workers) > 1
+    assert workers <= set(range(threads))
+
+
+def test_blocks_along_k_and_batches(isa, rng):
+    a, b = full_range(rng, (2, 129, 20_000), "int8"), full_range(rng, (2, 20_000, 20), "uint8")
+    result, trace = traced_matmul(a, b, 2)
+    assert_same(result, product(a, b))
+    assert len(trace) >= 4
+    assert sorted(trace[:, 0]) == list(range(len(trace)))
+
+
+def test_the_ring_route_uses_the_ring_and_packed_b_does_not(isa, rng):
+    route = ROUTES["ring"]
+    a, b = full_range(rng, (route.m, route.k), "uint8"), full_range(rng, (route.k, route.n), "int8")
+    assert len(traced_matmul(a, b, route.threads)[1]) > 0
+    assert len(traced_matmul(a, acl_py.pack(b), route.threads)[1]) == 0

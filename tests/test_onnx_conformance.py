@@ -1,0 +1,45 @@
+"""The conformance cases that ship with the onnx package."""
+
+import importlib
+
+import numpy as np
+import pytest
+from oracle import assert_same
+from support import require_module
+
+import acl_py
+
+require_module("onnx")
+
+
+def cases_of(operator):
+    """Importing an operator's module registers its cases; `collect_testcases` would take seconds to run them all."""
+    registry = importlib.import_module("onnx.backend.test.case.node")
+    importlib.import_module(f"{registry.__name__}.{operator.lower()}")
+    found = [case for case in registry._NodeTestCases if [n.op_type for n in case.model.graph.node] == [operator]]
+    assert found
+    return [pytest.param(*case.data_sets[0], id=case.name) for case in found]
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), cases_of("MatMulInteger"))
+def test_matmul_integer(isa, inputs, outputs):
+    a, b, a_zero, b_zero = inputs
+    assert_same(acl_py.matmul(a, b, a_zero_point=a_zero, b_zero_point=b_zero), outputs[0])
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), cases_of("QLinearMatMul"))
+def test_qlinear_matmul(isa, inputs, outputs):
+    a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = inputs
+    stage = acl_py.Requantize(np.float32(a_scale) * np.float32(b_scale) / np.float32(y_scale), y_zero, y_zero.dtype)
+    assert_same(acl_py.matmul(a, b, a_zero_point=a_zero, b_zero_point=b_zero, stage=stage), outputs[0], y_zero.dtype)
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), cases_of("DynamicQuantizeLinear"))
+def test_dynamic_quantize_linear(isa, inputs, outputs):
+    for found, expected in zip(acl_py.quantize(inputs[0], np.uint8), outputs, strict=True):
+        assert_same(found, expected, expected.dtype)
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), cases_of("MatMul"))
+def test_matmul(isa, inputs, outputs):
+    np.testing.assert_allclose(acl_py.gemm(*inputs), outputs[0], rtol=1e-5, atol=1e-5)
