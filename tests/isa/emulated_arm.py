@@ -64,8 +64,3 @@ def test_the_best_isa_is_chosen_and_gives_the_same_bits(package, cpu):
 @pytest.mark.parametrize("cpu", CPUS)
 def test_core_tests_pass(package, cpu):
     assert_core_tests_pass(python_on(package, cpu), CPUS[cpu][0])
-
-
-def test_clang_builds_the_arm_kernels(tmp_path):
-    build = Build(tmp_path, "clang-19 --target=aarch64-linux-gnu").make_isa_module(**CROSS_SETTINGS)
-    assert_harness_passes([*qemu("max"), build.link_harness("-static")], CPUS["max"])

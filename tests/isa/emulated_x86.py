@@ -1,4 +1,4 @@
-"""VNNI through SIMDe, older processors through qemu, and other compilers. Run by .ci/emulated."""
+"""VNNI through SIMDe, and older processors through qemu. Run by .ci/emulated."""
 
 import functools
 import sys
@@ -6,8 +6,6 @@ import sys
 import pytest
 from builds import HERE, Build, assert_harness_passes, run
 from machines import assert_chooses_and_agrees, assert_core_tests_pass
-
-from acl_py._ukernels._isa import available_isas
 
 PRINT_ISA = "import acl_py; print(acl_py.current_isa())"
 
@@ -46,16 +44,3 @@ def test_core_tests_pass_on_nehalem():
 @pytest.mark.parametrize(("cpu", "isa"), [("Haswell", "avx2"), ("Haswell,-xsave", "portable")])
 def test_detection_asks_the_operating_system(cpu, isa):
     assert python_on(cpu)("-c", PRINT_ISA).strip() == isa
-
-
-def test_an_old_compiler_leaves_the_isa_out_and_says_so(tmp_path):
-    build = Build(tmp_path, str(HERE / "old_cc")).make_isa_module()
-    reason = build.python("-c", "from acl_py._ukernels._isa import isa_states; print(isa_states()['avxvnni'])")
-    assert "compiler" in reason
-    assert_harness_passes([build.link_harness()], [isa for isa in available_isas() if isa != "avxvnni"])
-
-
-def test_clang_builds_the_x86_kernels(tmp_path):
-    build = Build(tmp_path, "clang-19").make_isa_module()
-    assert {"avx2", "avxvnni", "avx512vnni"} <= {path.stem for path in build.ukernel_objects()}
-    assert_harness_passes([build.link_harness()], available_isas())

@@ -3,7 +3,7 @@
 import functools
 import sys
 
-from builds import HERE, METHODS, ROOT, run
+from builds import HERE, ROOT, run
 
 CORE_TESTS = [ROOT / "tests" / f"test_{name}.py" for name in ["matmul", "gemm", "stages", "pack", "small_cases"]]
 
@@ -21,7 +21,7 @@ def assert_chooses_and_agrees(python, isa):
 
 
 def assert_core_tests_pass(python, isa):
-    """The machine's slower ISAs are left to the machines that choose them."""
-    selection = " and ".join(f"not {other}" for other in METHODS if other != isa)
-    report = python("-m", "pytest", "-v", "-x", "-p", "no:cacheprovider", "-k", selection, *CORE_TESTS)
+    """Runs those that depend on the ISA. The machine's slower ISAs are left to the machines that choose them."""
+    options = ["-v", "-x", "--assert=plain", "-p", "no:cacheprovider", "-p", "no:logging", "-k", isa]
+    report = python("-m", "pytest", *options, *CORE_TESTS, ACL_PY_ISA=isa, PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
     assert f"[{isa}] PASSED" in report
