@@ -6,7 +6,6 @@ inputs with weights packed ahead, into results allocated ahead. Any difference b
 
 import argparse
 import sys
-import time
 from collections.abc import Callable
 from statistics import median
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from huggingface_hub import hf_hub_download
+from interleave import interleave, median_ratio
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 from tokenizers import Padding, Tokenizer
@@ -34,8 +34,7 @@ SENTENCES = [
     "Take one tablet twice a day with food, and finish the whole course.",
     "The tenant shall give the landlord two months' notice in writing.",
 ]
-SETTLE_SECONDS = 0.1  # idle workers of either library spin for a while
-CALLS_PER_TURN = 5
+TURN_SECONDS = 0.06
 
 
 class Node(NamedTuple):
@@ -114,23 +113,14 @@ def in_onnx_runtime(nodes: list[Node], threads: int) -> Contestant:
     return Contestant(lambda: session.run_with_iobinding(binding), list(outputs.values()))
 
 
-def time_turn(contestant: Contestant) -> float:
-    time.sleep(SETTLE_SECONDS)
-    marks = [time.perf_counter()]
-    for _ in range(CALLS_PER_TURN):
-        contestant.run()
-        marks.append(time.perf_counter())
-    return float(np.median(np.diff(marks)))
-
-
 def compare(label: str, nodes: list[Node], threads: int, rounds: int) -> None:
     ours, theirs = in_acl_py(nodes, threads), in_onnx_runtime(nodes, threads)
-    turns = [(time_turn(ours), time_turn(theirs)) for _ in range(rounds)]
+    times = interleave({"ours": ours.run, "theirs": theirs.run}, rounds, threads > 1, TURN_SECONDS)
     for node, result, expected in zip(nodes, ours.results, theirs.results, strict=True):
         if not (expected.any() and np.array_equal(result, expected)):
             sys.exit(f"{node.name}: {np.count_nonzero(result != expected)} values differ, or none was written")
-    our_ms, their_ms = 1e3 * np.median(turns, axis=0)
-    speed = median(their_time / our_time for our_time, their_time in turns)
+    our_ms, their_ms = 1e3 * median(times["ours"]), 1e3 * median(times["theirs"])
+    speed = median_ratio(times["theirs"], times["ours"])
     print(f"{label:<14}{len(nodes):>6}{threads:>9}{our_ms:>10.2f} ms{their_ms:>12.2f} ms{speed:>8.2f}x")
 
 
