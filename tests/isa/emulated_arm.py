@@ -3,6 +3,7 @@
 import functools
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -61,6 +62,7 @@ def test_the_best_isa_is_chosen_and_gives_the_same_bits(package, cpu):
     assert_chooses_and_agrees(python_on(package, cpu), CPUS[cpu][0])
 
 
-@pytest.mark.parametrize("cpu", CPUS)
-def test_core_tests_pass(package, cpu):
-    assert_core_tests_pass(python_on(package, cpu), CPUS[cpu][0])
+@pytest.mark.timeout(900)
+def test_core_tests_pass_on_each_cpu(package):
+    with ThreadPoolExecutor(len(CPUS)) as pool:
+        list(pool.map(lambda cpu: assert_core_tests_pass(python_on(package, cpu), CPUS[cpu][0]), CPUS))
