@@ -21,6 +21,7 @@ cdef extern from "ukernel.h" nogil:
         void* acc
         Py_ssize_t acc_stride
         bint accumulate
+        Py_ssize_t ahead
 
     ctypedef struct acl_outlier:
         int16_t value

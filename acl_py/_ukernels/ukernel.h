@@ -38,6 +38,8 @@ typedef struct {
     void *acc;            /* int32 (wrapping) or float, row-major, panels * nr columns */
     ptrdiff_t acc_stride; /* in elements */
     int accumulate;       /* add to `acc` instead of overwriting it */
+    /* A hint, or 0: this far from each panel of B lie bytes, a quarter as many, that are needed soon. */
+    ptrdiff_t ahead;
 } acl_strip;
 
 typedef void acl_multiply_fn(const acl_strip *strip);

@@ -37,7 +37,7 @@ cdef void _multiply(acl_source* a, bint a_is_signed, const Packed* b, char* out)
     cdef Py_ssize_t a_stride = ((b.k + 15) & -16) * method.mr * method.a_size, row = 0, i
     cdef acl_strip strip = acl_strip(_aligned(packed_a), b.data, b.panel_stride, 0, b.panels,
                                      (b.k + method.b_group - 1) & -method.b_group, _aligned(acc),
-                                     b.panels * method.nr, False)
+                                     b.panels * method.nr, False, 0)
     cdef acl_merge merge
     merge.stage, merge.rows, merge.cols, merge.alpha, merge.beta, merge.float_beta = ACL_STAGE_INT32, a.lines, b.n, 1, 0, 0
     merge.acc, merge.acc_stride, merge.out, merge.out_stride = strip.acc, strip.acc_stride, out, 4 * b.n

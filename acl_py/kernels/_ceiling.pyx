@@ -21,7 +21,7 @@ def repeat_inner_loop(PackedMatrix matrix not None, Py_ssize_t repeats):
         raise MemoryError
     memset(memory, 0, operands)
     cdef acl_strip strip = acl_strip(memory + depth * b_line, memory, 0, method.mr, panels, depth, memory + operands,
-                                     method.nr * panels, False)
+                                     method.nr * panels, False, 1)
     with nogil:
         for _repeat in range(repeats):
             method.multiply(&strip)

@@ -115,7 +115,13 @@ cdef void _multiply_block(Worker* worker, Output* output, Block* block) noexcept
     cdef const acl_method* method = plan.method
     cdef acl_strip* strip = &block.strip
     cdef bint keeps_acc = plan.depth_blocks > 1 and not worker.product.wide
-    cdef Py_ssize_t row = 0
+    cdef Py_ssize_t row = 0, quarter = block.depth * method.nr * method.b_size // 4, next_block = 0
+    if worker.product.packed and block.region.rows >= 4 * method.mr:
+        # Four panels of rows can each fetch a quarter of B's next block.
+        next_block = 4 * quarter
+        if block.index + 1 == plan.depth_blocks:
+            next_block = ceil_div(block.region.cols, method.nr) * strip.b_stride
+            next_block -= block.first_depth * method.nr * method.b_size
     strip.panels, strip.depth = ceil_div(block.region.cols, method.nr), round_up(block.depth, method.b_group)
     strip.acc_stride, strip.accumulate = plan.acc_stride, keeps_acc and block.index > 0
     strip.a = worker.scratch
@@ -124,6 +130,7 @@ cdef void _multiply_block(Worker* worker, Output* output, Block* block) noexcept
     while row < block.region.rows:
         strip.rows = min(<Py_ssize_t>method.mr, block.region.rows - row)
         strip.acc = worker.scratch + plan.acc_at + (4 * row * plan.acc_stride if keeps_acc else 0)
+        strip.ahead = next_block + quarter * (row // method.mr % 4) if next_block else 0
         if block.packs_a:
             _pack_a(worker, output.views, block, row)
         if strip.depth:

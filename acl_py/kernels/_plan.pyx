@@ -57,13 +57,15 @@ cdef void _choose_method(Plan* plan, const Product* product) noexcept nogil:
 
 
 cdef void plan_blocks(Plan* plan, const Product* product, Py_ssize_t depth, Py_ssize_t cols) noexcept nogil:
-    """Choose the method and the largest blocks: a panel of A stays in L1, and a block of B in L2.
+    """Choose the method and the largest blocks: a panel of A is about the size of L1, and a block of B stays in L2.
     `depth` and `cols` override the choice unless 0. The caller may then lower `rows` and `cols`."""
     _choose_method(plan, product)
     cdef const acl_method* method = plan.method
     cdef const Machine* caches = machine()
-    cdef Py_ssize_t b_bytes = min(caches.l2_size // 2, <Py_ssize_t>B_BYTES), most_cols = MOST_COLS
-    cdef Py_ssize_t most_depth = caches.l1_size * 3 // 4 // (method.mr * method.a_size)
+    cdef Py_ssize_t b_bytes = min(caches.l2_size // (4 if product.packed else 2), <Py_ssize_t>B_BYTES)
+    # An 8-bit kernel is slow enough per byte to stream its panel from L2, and gains more from fewer blocks of K.
+    cdef Py_ssize_t a_bytes = caches.l1_size * 3 // (4 if product.a_element == FLOAT32 else 2)
+    cdef Py_ssize_t most_depth = a_bytes // (method.mr * method.a_size), most_cols = MOST_COLS
     if product.m <= FEW_ROWS:
         # Shape the block so that B is read in long runs.
         most_cols = FEW_ROWS_COLS if product.m <= method.mr else MOST_COLS
@@ -89,6 +91,9 @@ cdef void plan_blocks(Plan* plan, const Product* product, Py_ssize_t depth, Py_s
                                               and most_rows >= method.mr and product.n > plan.cols)
     if not plan.keeps_a:
         most_rows = A_BYTES // (plan.depth * method.a_size)
+    elif product.packed:
+        # Another pass over packed B is cheap, so keep A nearer the core.
+        most_rows = min(most_rows, max(most_rows // 4, <Py_ssize_t>2 * FEWEST_KEPT_ROWS))
     if product.wide or plan.depth_blocks > 1:
         most_rows = min(most_rows, ACC_BYTES // (8 * plan.cols))
     plan.most_rows = min(most_rows, <Py_ssize_t>MOST_ROWS)

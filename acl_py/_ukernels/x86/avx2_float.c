@@ -16,11 +16,12 @@ ACL_DEFINE_PACK(pack_a, .width = MR, .group = A_GROUP, .item = 4)
 ACL_DEFINE_PACK(pack_b, .width = NR, .group = 1, .item = 4)
 
 ACL_INLINE void step(__m256 acc[][2 * MOST_PANELS], const float *a, const char *b, ptrdiff_t b_stride,
-                     const int rows, const int panels)
+                     const int rows, const int panels, const int hinted)
 {
     ACL_UNROLL for (int panel = 0; panel < panels; panel++, b += b_stride) {
         const __m256 b0 = _mm256_loadu_ps((const float *)b), b1 = _mm256_loadu_ps((const float *)b + 8);
-        __builtin_prefetch(b + 1024);
+        if (!hinted)
+            __builtin_prefetch(b + 1024);
         ACL_UNROLL for (int row = 0; row < rows; row++) {
             const __m256 factor = _mm256_set1_ps(a[row * A_GROUP]);
             acc[row][2 * panel] = _mm256_fmadd_ps(factor, b0, acc[row][2 * panel]);
@@ -29,7 +30,7 @@ ACL_INLINE void step(__m256 acc[][2 * MOST_PANELS], const float *a, const char *
     }
 }
 
-ACL_INLINE void tile(const acl_strip *s, ptrdiff_t panel, const int rows, const int panels)
+ACL_INLINE void tile(const acl_strip *s, ptrdiff_t panel, const int rows, const int panels, const int hinted)
 {
     const float *a = (const float *)s->a;
     const char *b = s->b + panel * s->b_stride, *const end = b + s->depth * 4 * NR;
@@ -37,9 +38,13 @@ ACL_INLINE void tile(const acl_strip *s, ptrdiff_t panel, const int rows, const 
     __m256 acc[MR][2 * MOST_PANELS];
     ACL_UNROLL for (int row = 0; row < rows; row++)
         ACL_UNROLL for (int v = 0; v < 2 * panels; v++) acc[row][v] = _mm256_setzero_ps();
-    for (; b != whole_end; a += MR * A_GROUP, b += A_GROUP * 4 * NR)
-        ACL_UNROLL for (int i = 0; i < A_GROUP; i++) step(acc, a + i, b + i * 4 * NR, s->b_stride, rows, panels);
-    for (; b != end; a++, b += 4 * NR) step(acc, a, b, s->b_stride, rows, panels);
+    for (const char *ahead = b + s->ahead; b != whole_end; a += MR * A_GROUP, b += A_GROUP * 4 * NR, ahead += 64) {
+        if (hinted)
+            __builtin_prefetch(ahead, 0, 2);
+        ACL_UNROLL for (int i = 0; i < A_GROUP; i++)
+            step(acc, a + i, b + i * 4 * NR, s->b_stride, rows, panels, hinted);
+    }
+    for (; b != end; a++, b += 4 * NR) step(acc, a, b, s->b_stride, rows, panels, 1);
     float *out = (float *)s->acc + panel * NR;
     ACL_UNROLL for (int row = 0; row < rows; row++, out += s->acc_stride)
         ACL_UNROLL for (int v = 0; v < 2 * panels; v++) {
@@ -49,22 +54,22 @@ ACL_INLINE void tile(const acl_strip *s, ptrdiff_t panel, const int rows, const 
         }
 }
 
-ACL_INLINE void multiply_rows(const acl_strip s, const int rows, const int panels)
+ACL_INLINE void multiply_rows(const acl_strip s, const int rows, const int panels, const int hinted)
 {
     ptrdiff_t panel = 0;
-    for (; panel + panels <= s.panels; panel += panels) tile(&s, panel, rows, panels);
-    for (; panels > 1 && panel < s.panels; panel++) tile(&s, panel, rows, 1);
+    for (; panel + panels <= s.panels; panel += panels) tile(&s, panel, rows, panels, hinted);
+    for (; panels > 1 && panel < s.panels; panel++) tile(&s, panel, rows, 1, hinted);
 }
 
 static void multiply(const acl_strip *s)
 {
     switch (s->rows) {
-    case 1: multiply_rows(*s, 1, MOST_PANELS); break;
-    case 2: multiply_rows(*s, 2, 2); break;
-    case 3: multiply_rows(*s, 3, 1); break;
-    case 4: multiply_rows(*s, 4, 1); break;
-    case 5: multiply_rows(*s, 5, 1); break;
-    default: multiply_rows(*s, MR, 1);
+    case 1: multiply_rows(*s, 1, MOST_PANELS, 0); break;
+    case 2: multiply_rows(*s, 2, 2, 0); break;
+    case 3: multiply_rows(*s, 3, 1, 0); break;
+    case 4: multiply_rows(*s, 4, 1, 0); break;
+    case 5: multiply_rows(*s, 5, 1, 0); break;
+    default: s->ahead ? multiply_rows(*s, MR, 1, 1) : multiply_rows(*s, MR, 1, 0);
     }
 }
 

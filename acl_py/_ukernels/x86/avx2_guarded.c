@@ -60,17 +60,20 @@ ACL_INLINE void quad_step(__m256i acc[][2], const char *a, const char *b, const 
                            [b0] "x"(b0), [b1] "x"(b1), [b2] "x"(b2), [b3] "x"(b3), [ones] "x"(ones));
 }
 
-/* `a_step` is the distance between quads of depth in A. */
+/* `a_step` is the distance between quads of depth in A. The tiles that share a panel of B, `sharers` of
+ * them, each prefetch their part of the next one, so that memory is never idle. */
 ACL_INLINE void tile(const acl_strip *s, ptrdiff_t panel, ptrdiff_t first_row, const int rows, const int a_step,
-                     const int quads)
+                     const int quads, const int sharers)
 {
     const char *a = s->a + 4 * first_row, *b = s->b + panel * s->b_stride, *const end = b + s->depth * NR;
     const char *const whole_end = b + (s->depth & -(2 * DEPTH_STEP)) * NR;
     __m256i acc[TILE_ROWS][2];
     ACL_UNROLL for (int row = 0; row < rows; row++) acc[row][0] = acc[row][1] = _mm256_setzero_si256();
-    for (; b != whole_end; a += 4 * a_step, b += 4 * QUAD_BYTES)
+    const char *ahead = sharers == 1 ? b + 1024 : b + s->b_stride + first_row / TILE_ROWS * s->depth * NR / sharers;
+    for (; b != whole_end; a += 4 * a_step, b += 4 * QUAD_BYTES, ahead += 4 / sharers * 64)
         ACL_UNROLL for (int i = 0; i < 4; i++) {
-            __builtin_prefetch(b + i * QUAD_BYTES + 1024);
+            if (i % sharers == 0)
+                __builtin_prefetch(ahead + i / sharers * 64);
             if (!quads)
                 pair_step(acc, a + i * a_step, b + i * QUAD_BYTES, rows);
             else if (i % 2 == 0)
@@ -89,16 +92,22 @@ ACL_INLINE void multiply(const acl_strip s, const int quads)
     for (ptrdiff_t panel = 0; panel < s.panels; panel++)
         for (ptrdiff_t row = 0; row < s.rows; row += TILE_ROWS)
             switch (s.rows - row) {
-            case 1: tile(&s, panel, row, 1, QUAD_BYTES, quads); break;
-            case 2: tile(&s, panel, row, 2, QUAD_BYTES, quads); break;
-            case 3: tile(&s, panel, row, 3, QUAD_BYTES, quads); break;
-            default: tile(&s, panel, row, TILE_ROWS, QUAD_BYTES, quads);
+            case 1: tile(&s, panel, row, 1, QUAD_BYTES, quads, 1); break;
+            case 2: tile(&s, panel, row, 2, QUAD_BYTES, quads, 1); break;
+            case 3: tile(&s, panel, row, 3, QUAD_BYTES, quads, 1); break;
+            default:
+                if (s.rows == MR)
+                    tile(&s, panel, row, TILE_ROWS, QUAD_BYTES, quads, 4);
+                else if (s.rows >= MR / 2)
+                    tile(&s, panel, row, TILE_ROWS, QUAD_BYTES, quads, 2);
+                else
+                    tile(&s, panel, row, TILE_ROWS, QUAD_BYTES, quads, 1);
             }
 }
 
 ACL_INLINE void multiply_row(const acl_strip s, const int quads)
 {
-    for (ptrdiff_t panel = 0; panel < s.panels; panel++) tile(&s, panel, 0, 1, B_GROUP, quads);
+    for (ptrdiff_t panel = 0; panel < s.panels; panel++) tile(&s, panel, 0, 1, B_GROUP, quads, 1);
 }
 
 static void multiply_pairs(const acl_strip *s) { multiply(*s, 0); }
