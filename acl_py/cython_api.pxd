@@ -1,0 +1,172 @@
+# The Cython API: `from acl_py cimport cython_api`. docs/embedding.md is its manual.
+#
+# No function takes the GIL or raises. Those that return `int` return a status, unless they say otherwise.
+# Within one ABI version nothing here changes, except that functions and constants may be added,
+# and fields may be appended to the structs that start with `size`.
+from cpython.object cimport PyObject
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
+
+
+cdef enum:
+    ABI_VERSION = 1
+
+cdef enum:  # statuses; negative numbers are left for your own kernels
+    OK = 0
+    NO_MEMORY = 1
+    OUT_OF_RANGE = 2
+    ABORTED = 3
+    OUT_OF_TURN = 4
+    TIMED_OUT = 5
+    NULL_ARGUMENT = 6
+    BAD_A = 7
+    BAD_B = 8
+    BAD_OUT = 9
+    BAD_SHAPES = 10
+    BAD_OVERLAP = 11
+    BAD_OPTIONS = 12
+    BAD_THREADS = 13
+    BAD_ZERO_POINT = 14
+    BAD_BIAS = 15
+    BAD_STAGE = 16
+    BAD_SCALE = 17
+    BAD_BOUNDS = 18
+    BAD_WINDOW = 19
+    BAD_SPLIT = 20
+    BAD_COUNT = 21
+    BAD_INDEX = 22
+    BAD_TIMEOUT = 23
+
+cdef int abi_version() noexcept nogil  # of the installed acl_py; ABI_VERSION is the one you compiled against
+cdef const char* status_message(int status) noexcept nogil
+cdef int get_num_threads() noexcept nogil  # what `threads = 0` stands for
+
+
+# Products
+
+cdef enum:  # element types
+    INT8 = 1
+    UINT8 = 2
+    INT16 = 3
+    INT32 = 4
+    INT64 = 5
+    FLOAT32 = 6
+
+cdef enum:  # stages
+    NO_STAGE = 0
+    DEQUANTIZE = 1
+    REQUANTIZE_ONNX = 2
+    REQUANTIZE_GEMMLOWP = 3
+    REQUANTIZE_RUY = 4
+
+cdef struct Matrix:
+    void* data
+    int dtype
+    Py_ssize_t rows, cols
+    Py_ssize_t row_stride, col_stride  # in bytes
+
+# A parameter: `count` is 0 if it is absent, 1 for a scalar, or else the number of rows or columns.
+cdef struct Integers:
+    const int32_t* data
+    Py_ssize_t count
+
+cdef struct Floats:
+    const float* data
+    Py_ssize_t count
+
+cdef struct MatmulOptions:  # start from matmul_options()
+    size_t size
+    int threads
+    bint accumulate
+    Integers a_zero_point, b_zero_point, bias
+    int stage
+    int32_t zero_point                    # every REQUANTIZE
+    Floats scale                          # REQUANTIZE_ONNX
+    Integers multiplier, shift            # REQUANTIZE_GEMMLOWP and REQUANTIZE_RUY
+    Floats a_scale, b_scale, float_bias   # DEQUANTIZE
+    double low, high                      # a stage's clamp or activation
+
+cdef struct GemmOptions:  # start from gemm_options()
+    size_t size
+    int threads
+    float alpha, beta
+    Floats bias
+    double low, high
+
+cdef struct Packed:  # used only through pointers
+    char opaque
+
+# `options` may be NULL.
+cdef int matmul(const Matrix* a, const Matrix* b, const Matrix* out, const MatmulOptions* options) noexcept nogil
+cdef int matmul_packed(const Matrix* a, const Packed* b, const Matrix* out, const MatmulOptions* options) noexcept nogil
+cdef int gemm(const Matrix* a, const Matrix* b, const Matrix* out, const GemmOptions* options) noexcept nogil
+cdef int gemm_packed(const Matrix* a, const Packed* b, const Matrix* out, const GemmOptions* options) noexcept nogil
+
+cdef int pack(const Matrix* b, int threads, Packed** packed) noexcept nogil
+cdef void packed_free(Packed* packed) noexcept nogil
+# The handle inside an acl_py.PackedMatrix. It lasts as long as that object, and is not yours to free.
+cdef int packed_borrow(PyObject* matrix, const Packed** packed) noexcept nogil
+
+
+# The scheduler
+
+cdef enum:
+    MAX_DIMENSIONS = 6
+    LONGEST = -1  # as the dimension to split
+
+cdef enum:  # strategies
+    STATIC = 0
+    DYNAMIC = 1
+    STATIC_2D = 2
+
+cdef struct Span:
+    Py_ssize_t start, end, step
+
+cdef struct Window:
+    int ndim
+    Span[MAX_DIMENSIONS] spans
+
+# `schedule` returns the first status other than OK that a kernel returns.
+ctypedef int (*Kernel)(void* context, const Window* window, int thread_id, int team_size) noexcept nogil
+
+cdef int schedule(
+    Kernel kernel, void* context, const Window* window, int dimension, int strategy, int threads
+) noexcept nogil
+
+
+# The buffer manager. A timeout is in seconds, and may be INFINITY.
+
+cdef struct BufferManager:  # used only through pointers
+    char opaque
+
+cdef int buffers_create(int num_buffers, BufferManager** manager) noexcept nogil
+cdef void buffers_free(BufferManager* manager) noexcept nogil
+# Comes before the calls below. Every thread of a kernel may call it with its `team_size`.
+cdef int buffers_set_users(BufferManager* manager, int num_users) noexcept nogil
+cdef int buffers_lock_to_reshape(BufferManager* manager, int64_t index, double timeout, bint* won) noexcept nogil
+cdef int buffers_try_lock_to_reshape(BufferManager* manager, int64_t index, bint* won) noexcept nogil
+cdef int buffers_mark_as_reshaped(BufferManager* manager, int64_t index) noexcept nogil
+cdef int buffers_wait_for_reshaping(BufferManager* manager, int64_t index, double timeout) noexcept nogil
+cdef int buffers_mark_as_unused(BufferManager* manager, int64_t index) noexcept nogil
+cdef int buffers_abort(BufferManager* manager) noexcept nogil
+cdef int buffers_reset(BufferManager* manager) noexcept nogil  # to as it was created; no thread may be using it
+
+
+cdef inline Py_ssize_t itemsize(int dtype) noexcept nogil:
+    return 8 if dtype == INT64 else 4 if dtype == INT32 or dtype == FLOAT32 else 2 if dtype == INT16 else 1
+
+
+cdef inline Matrix row_major(const void* data, int dtype, Py_ssize_t rows, Py_ssize_t cols) noexcept nogil:
+    return Matrix(<void*>data, dtype, rows, cols, cols * itemsize(dtype), itemsize(dtype))
+
+
+cdef inline MatmulOptions matmul_options() noexcept nogil:
+    cdef MatmulOptions options
+    memset(&options, 0, sizeof(options))
+    options.size, options.low, options.high = sizeof(options), -INFINITY, INFINITY
+    return options
+
+
+cdef inline GemmOptions gemm_options() noexcept nogil:
+    return GemmOptions(sizeof(GemmOptions), 0, 1, 0, Floats(NULL, 0), -INFINITY, INFINITY)

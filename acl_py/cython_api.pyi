@@ -1,0 +1,1 @@
+"""Only Cython can use this module: see cython_api.pxd."""
