@@ -1,0 +1,165 @@
+"""`matmul` for Dask arrays. Needs the extra `acl_py[dask]`."""
+
+import itertools
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from acl_py import _dask_tasks
+from acl_py.kernels._arguments import describe_matmul
+from acl_py.kernels._arrays import read_array
+from acl_py.kernels._packed_matrix import PackedMatrix
+from acl_py.kernels._stages import Dequantize, Requantize
+from acl_py.kernels._values import checked_integers
+
+try:
+    import dask.array as da
+    from dask.base import tokenize
+    from dask.highlevelgraph import HighLevelGraph
+    from dask.sizeof import sizeof
+except ImportError as error:
+    raise ImportError("acl_py.dask needs Dask: pip install 'acl_py[dask]'") from error
+
+__all__ = ["matmul"]
+
+_LONGEST_K_IN_INT32 = (2**31 - 1) // 255**2
+_MAX_THREADS = 4096
+_PER_ROW = ("a_zero_point", "row_scale")
+_ZERO_POINTS = ("a_zero_point", "b_zero_point")
+_APPLIED_LAST = ("bias", "row_scale", "col_scale", "col_bias", "multiplier", "shift")
+
+# Axes are named "m", "n" and "k", and batch axes by their place from the right.
+_Chunks = dict[str, tuple[int, ...]]
+
+sizeof.register(PackedMatrix, lambda packed: packed.nbytes)
+
+
+class _Operand(NamedTuple):
+    array: da.Array
+    axes: tuple[str, ...]
+
+
+def _batch_axes(count: int) -> tuple[str, ...]:
+    return tuple(f"batch{place}" for place in range(count, 0, -1))
+
+
+def _operand(array: Any, *last_axes: str) -> _Operand:
+    lazy = array if isinstance(array, da.Array) else da.from_array(array, chunks=-1)
+    return _Operand(lazy, _batch_axes(lazy.ndim - 2) + last_axes)
+
+
+def _checked(name: str, value: Any) -> Any:
+    if isinstance(value, da.Array) and np.isnan(value.shape).any():
+        raise ValueError(f"{name} has chunks of unknown size: call its compute_chunk_sizes() first")
+    return value
+
+
+def _matrix(name: str, value: Any) -> Any:
+    return _checked(name, value) if isinstance(value, da.Array) else read_array(name, value)
+
+
+def _stand_in(name: str, value: Any) -> Any:
+    """Lets a lazy parameter's shape and dtype be checked now. The tasks check its values."""
+    if not isinstance(_checked(name, value), da.Array):
+        return value
+    return np.broadcast_to(np.zeros((), value.dtype), value.shape)
+
+
+def _as_matrix(name: str, parameter: da.Array) -> Any:
+    if parameter.size == 1 or parameter.ndim == 1:
+        return parameter.reshape((parameter.size, 1) if name in _PER_ROW else (1, parameter.size))
+    return parameter
+
+
+def _common_chunks(operands: Iterable[_Operand], lengths: dict[str, int]) -> _Chunks:
+    """Cut each axis wherever one of the operands that span it is cut."""
+    cuts = {axis: {0, length} for axis, length in lengths.items()}
+    for array, axes in operands:
+        for axis, chunks in zip(axes, array.chunks, strict=True):
+            if sum(chunks) == lengths[axis]:
+                cuts[axis].update(itertools.accumulate(chunks))
+    return {axis: tuple(np.diff(sorted(places)).tolist()) or (0,) for axis, places in cuts.items()}
+
+
+def _rechunked(operand: _Operand, chunks: _Chunks) -> _Operand:
+    array, axes = operand
+    wanted = [chunks[axis] if sum(chunks[axis]) == size else (1,) for axis, size in zip(axes, array.shape, strict=True)]
+    if array.size == 0:  # Dask does not rechunk these
+        return _Operand(da.zeros(array.shape, dtype=array.dtype, chunks=tuple(wanted)), axes)
+    return _Operand(array.rechunk(tuple(wanted)), axes)
+
+
+def _packed(b: _Operand, threads: int) -> _Operand:
+    """Written out as tasks, because Dask would fuse a blockwise layer into every product that uses it."""
+    array = b.array
+    name = f"acl_py-pack-{tokenize(array, threads)}"
+    task = partial(_dask_tasks.pack_block, threads=threads)
+    layer: Any = {(name, *block): (task, (array.name, *block)) for block in np.ndindex(array.numblocks)}
+    graph = HighLevelGraph.from_collections(name, layer, dependencies=[array])
+    return _Operand(da.Array(graph, name, array.chunks, meta=np.empty((0,) * array.ndim, array.dtype)), b.axes)
+
+
+def _map(task: Any, operands: dict[str, _Operand], chunks: _Chunks, result: DTypeLike, **constants: object) -> Any:
+    """Run `task` for each block of `chunks`, with the operands' blocks as keyword arguments."""
+    return da.blockwise(
+        partial(_dask_tasks.call_by_name, partial(task, **constants), tuple(operands)),
+        tuple(chunks),
+        *itertools.chain.from_iterable(operands.values()),
+        token=f"acl_py-{task.__name__}",
+        adjust_chunks=chunks,
+        align_arrays=False,
+        meta=np.empty((0,) * len(chunks), result),
+    )
+
+
+def matmul(
+    a: Any,
+    b: Any,
+    *,
+    a_zero_point: Any = 0,
+    b_zero_point: Any = 0,
+    bias: Any = None,
+    stage: Requantize | Dequantize | None = None,
+    dtype: DTypeLike | None = None,
+    threads: int = 1,
+) -> da.Array:
+    """Return a lazy Dask array equal to `acl_py.matmul` of the same arguments.
+
+    `a`, `b`, the zero points and `bias` may be Dask arrays, chunked along any axes. `threads` is for each task.
+    """
+    a, b = _matrix("a", a), _matrix("b", b.unpack() if isinstance(b, PackedMatrix) else b)
+    threads = checked_integers("threads", threads, 1, _MAX_THREADS).item()
+    given = {"a_zero_point": a_zero_point, "b_zero_point": b_zero_point, "bias": bias}
+    stand_ins = {name: _stand_in(name, value) for name, value in given.items()}
+    product = describe_matmul(a, b, **stand_ins, stage=stage, dtype=dtype)
+
+    operands = {
+        "a": _operand(a[None, :] if a.ndim == 1 else a, "m", "k"),
+        "b": _operand(b[:, None] if b.ndim == 1 else b, "k", "n"),
+    }
+    for name in _ZERO_POINTS + _APPLIED_LAST:
+        value = _as_matrix(name, given[name]) if isinstance(given.get(name), da.Array) else getattr(product, name)
+        if value is not None:
+            operands[name] = _operand(value, "m", "n")
+    axes = (*_batch_axes(len(product.batch_shape)), "m", "n")
+    lengths = dict(zip(("k", *axes), (product.k, *product.batch_shape, product.m, product.n), strict=True))
+    chunks = _common_chunks(operands.values(), lengths)
+    operands = {name: _rechunked(operand, chunks) for name, operand in operands.items()}
+    operands["b"] = _packed(operands["b"], threads)
+
+    # Products are stacked along a first axis, one for each chunk of K.
+    stacked = chunks | {"k": (1,) * len(chunks["k"])}
+    output = {"stage": _dask_tasks.without_parameters(stage), "dtype": dtype, "threads": threads}
+    if len(chunks["k"]) == 1:
+        result = _map(_dask_tasks.multiply, operands, stacked, product.result_dtype, **output)[0]
+    else:
+        exact = np.dtype(np.int32 if product.k <= _LONGEST_K_IN_INT32 else np.int64)
+        last = {name: operands.pop(name) for name in _APPLIED_LAST if name in operands}
+        parts = _map(_dask_tasks.multiply, operands, stacked, exact, stage=None, dtype=exact, threads=threads)
+        last["sums"] = _Operand(parts.sum(axis=0, dtype=exact), axes)
+        result = _map(_dask_tasks.finish, last, {axis: chunks[axis] for axis in axes}, product.result_dtype, **output)
+    kept: da.Array = result[..., slice(None) if a.ndim > 1 else 0, slice(None) if b.ndim > 1 else 0]
+    return kept

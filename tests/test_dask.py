@@ -1,0 +1,185 @@
+"""acl_py.dask.matmul, in this process and on a cluster of two."""
+
+import os
+import time
+
+import numpy as np
+import oracle
+import pytest
+from oracle import assert_same, full_range
+from support import require_module, run_python
+
+import acl_py
+from acl_py import Dequantize, Requantize
+
+da = require_module("dask.array")
+distributed = require_module("distributed")
+matmul = require_module("acl_py.dask").matmul
+
+
+def computed(lazy):
+    result = lazy.compute(scheduler="synchronous")
+    assert (result.shape, result.dtype) == (lazy.shape, lazy.dtype)
+    return result
+
+
+def chunked(rng, array):
+    """Cut at random places, which makes some empty chunks too."""
+    cuts = [np.sort(rng.integers(0, size + 1, rng.integers(3))) for size in array.shape]
+    chunks = [tuple(np.diff([0, *places, size]).tolist()) for places, size in zip(cuts, array.shape, strict=True)]
+    return da.from_array(array, chunks=tuple(chunks))
+
+
+@pytest.mark.parametrize("dtypes", oracle.SIGN_PAIRS)
+@pytest.mark.parametrize(
+    ("a_shape", "b_shape"),
+    [
+        *(((9, 20), (20, 11)), ((20,), (20, 11)), ((9, 20), (20,)), ((20,), (20,)), ((1, 1), (1, 1))),
+        *(((2, 1, 5, 8), (3, 8, 4)), ((3, 5, 8), (8,)), ((8,), (3, 8, 4))),
+        *(((4, 0), (0, 5)), ((0, 6), (6, 5)), ((4, 6), (6, 0)), ((0, 4, 6), (6, 5))),
+    ],
+)
+def test_any_shapes_and_chunks(rng, dtypes, a_shape, b_shape):
+    a, b = full_range(rng, a_shape, dtypes[0]), full_range(rng, b_shape, dtypes[1])
+    m, n = a_shape[-2] if a.ndim > 1 else 1, b_shape[-1] if b.ndim > 1 else 1
+    options = {
+        "a_zero_point": full_range(rng, m, a.dtype),
+        "b_zero_point": full_range(rng, n, b.dtype),
+        "bias": full_range(rng, n, np.int16),
+    }
+    given = {name: chunked(rng, value) if rng.random() < 0.5 else value for name, value in options.items()}
+    assert_same(computed(matmul(chunked(rng, a), chunked(rng, b), **given)), oracle.product(a, b, **options))
+
+
+@pytest.mark.parametrize("depth", [7, 30], ids=["K in parts", "K whole"])
+def test_stages_are_applied_once(rng, depth):
+    a, b = full_range(rng, (2, 9, 30), np.uint8), full_range(rng, (2, 30, 11), np.int8)
+    options = {"a_zero_point": full_range(rng, (2, 9, 1), np.uint8), "b_zero_point": -3, "bias": np.arange(11) * 99}
+    sums = oracle.product(a, b, **options)
+    lazy = da.from_array(a, chunks=(1, 4, depth)), da.from_array(b, chunks=(2, depth, 5))
+    scale = rng.uniform(1e-4, 3e-3, 11)
+    for rounding in "onnx", "gemmlowp", "ruy":
+        stage = Requantize(scale, 100, np.uint8, rounding=rounding, clamp=(3, 200))
+        expected = oracle.requantize(sums, scale, 100, np.uint8, rounding, (3, 200))
+        assert_same(computed(matmul(*lazy, **options, stage=stage)), expected, np.uint8)
+    for a_scale, b_scale in (rng.random(9), scale), (rng.random((2, 1, 1)), rng.random((2, 1, 11))):
+        stage = Dequantize(a_scale, b_scale, bias=scale * 999, activation="relu")
+        expected = oracle.dequantize(sums, a_scale, b_scale, scale * 999, "relu")
+        assert_same(computed(matmul(*lazy, **options, stage=stage)), expected, np.float32)
+
+
+def test_partial_sums_may_leave_int32():
+    a = da.full((2, 300_000), -128, dtype=np.int8, chunks=(2, 150_000))
+    cancelling = np.repeat(np.array([[-127], [127]], np.int8), 150_000, axis=0)
+    assert_same(computed(matmul(a, cancelling, bias=5)), np.full((2, 1), 5))
+    exact = np.full((2, 2), 300_000 * 128 * 128)
+    assert_same(computed(matmul(a, a.T, dtype=np.int64)), exact, np.int64)
+    assert_same(computed(matmul(a, a.T, stage=Dequantize(0.3))), oracle.dequantize(exact, 0.3), np.float32)
+    for options in {}, {"stage": Requantize(1e-9)}, {"bias": 2**63 - 1, "dtype": np.int64}:
+        with pytest.raises(OverflowError):
+            computed(matmul(a, a.T, **options))
+
+
+def test_numpy_and_packed_operands(rng):
+    a, b = full_range(rng, (9, 20), np.uint8), full_range(rng, (20, 11), np.int8)
+    for left, right in (a, b), (da.from_array(a, chunks=4), acl_py.pack(b)):
+        assert_same(computed(matmul(left, right)), oracle.product(a, b))
+
+
+def test_products_that_differ_do_not_share_keys(rng):
+    a, b = da.from_array(full_range(rng, (4, 6), np.int8), chunks=3), full_range(rng, (6, 5), np.int8)
+    stages = [Requantize(0.01), Requantize(0.02), Requantize(0.01, 1), Requantize(0.01, clamp=(0, 9))]
+    together = da.compute(*(matmul(a, b, stage=stage) for stage in stages), scheduler="synchronous")
+    for result, stage in zip(together, stages, strict=True):
+        assert_same(result, acl_py.matmul(a.compute(), b, stage=stage), np.int8)
+
+
+def test_nothing_is_computed_until_asked():
+    def explode(block):
+        raise ZeroDivisionError
+
+    a = da.zeros((6, 6), dtype=np.int8, chunks=3).map_blocks(explode, meta=np.empty((0, 0), np.int8))
+    lazy = matmul(a, a, a_zero_point=a[0], b_zero_point=a[0, 0], bias=a[1], stage=Requantize(0.5))
+    assert (lazy.chunks, lazy.dtype) == (a.chunks, np.int8)
+    with pytest.raises(ZeroDivisionError):
+        computed(lazy)
+
+
+def test_bad_arguments_are_refused_at_once():
+    a = da.zeros((6, 6), dtype=np.int8, chunks=3)
+    for error, text, b, options in [
+        (TypeError, "b must be int8 or uint8", a.astype(float), {}),
+        (ValueError, "has K = 5", a[:5], {}),
+        (ValueError, "b has chunks of unknown size", a[a[0] > 0], {}),
+        (ValueError, "a_zero_point must be from", a, {"a_zero_point": 128}),
+        (ValueError, "bias must be a scalar", a, {"bias": a[0, :4]}),
+        (TypeError, "stage must be", a, {"stage": "relu"}),
+        (ValueError, "threads must be", a, {"threads": 0}),
+    ]:
+        with pytest.raises(error, match=text):
+            matmul(a, b, **options)
+
+
+def test_without_dask_the_error_names_the_extra():
+    result = run_python("import sys; sys.modules['dask'] = None; import acl_py.dask", check=False)
+    assert "pip install 'acl_py[dask]'" in result.stderr
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def problem(rng):
+    a, b = full_range(rng, (160, 90), np.uint8), full_range(rng, (90, 50), np.int8)
+    options = {"a_zero_point": full_range(rng, 160, np.uint8), "b_zero_point": 3, "stage": Requantize(1e-3)}
+    expected = oracle.requantize(oracle.product(a, b, options["a_zero_point"], 3), 1e-3)
+    assert_same(acl_py.matmul(a, b, **options), expected, np.int8)
+    return da.from_array(a, chunks=(20, 30)), da.from_array(b, chunks=(30, 25)), options, expected
+
+
+def test_a_worker_packs_each_block_once(client, problem):
+    def log_packing():
+        from acl_py import _dask_tasks
+        from acl_py.kernels import _packed_matrix
+
+        def logged(b, **options):
+            _dask_tasks.packed_blocks.append(b.tobytes())
+            return acl_py.pack(b, **options)
+
+        _dask_tasks.packed_blocks = []
+        _dask_tasks.pack = _packed_matrix.pack = logged  # the second is what unpickling calls
+
+    def read_log():
+        from acl_py import _dask_tasks
+
+        return _dask_tasks.packed_blocks
+
+    a, b, options, expected = problem
+    client.amm.stop()  # it drops copies on a timer
+    client.run(log_packing)
+    assert_same(client.compute(matmul(a, b, **options)).result(), expected, np.int8)
+    logs = client.run(read_log).values()
+    assert all(len(log) == len(set(log)) for log in logs)
+    assert len(set().union(*logs)) == b.npartitions
+
+
+def test_a_worker_is_killed_midway(client, problem, tmp_path):
+    def die_once(block, block_id=None):
+        if block_id == (4, 1) and not (tmp_path / "killed").exists():
+            (tmp_path / "killed").write_text(str(os.getpid()))
+            os.kill(os.getpid(), 9)
+        time.sleep(0.01)  # so that both workers hold results by then
+        return block
+
+    a, b, options, expected = problem
+    workers = client.run(os.getpid).values()
+    lazy = matmul(a.map_blocks(die_once, meta=np.empty((0, 0), a.dtype)), b, **options)
+    assert_same(client.compute(lazy).result(), expected, np.int8)
+    assert int((tmp_path / "killed").read_text()) in workers
