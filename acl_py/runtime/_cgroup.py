@@ -3,19 +3,19 @@
 import os
 
 
-def _words(path: str) -> list[str]:
+def _read(path: str) -> str:
     try:
         with open(path, "rb") as file:
-            return os.fsdecode(file.read()).split()
+            return os.fsdecode(file.read())
     except OSError:
-        return []
+        return ""
 
 
 def _quota_of(folder: str) -> int | None:
-    words = _words(f"{folder}/cpu.max")
-    words = words or _words(f"{folder}/cpu.cfs_quota_us") + _words(f"{folder}/cpu.cfs_period_us")
+    text = _read(f"{folder}/cpu.max")
+    text = text or _read(f"{folder}/cpu.cfs_quota_us") + " " + _read(f"{folder}/cpu.cfs_period_us")
     try:
-        quota, period = map(int, words)
+        quota, period = map(int, text.split())
     except ValueError:  # no such files, or "max"
         return None
     return -(-quota // period) if quota > 0 and period > 0 else None
@@ -24,7 +24,7 @@ def _quota_of(folder: str) -> int | None:
 def read_cpu_quota(membership: str = "/proc/self/cgroup", mount: str = "/sys/fs/cgroup") -> int | None:
     """Return the tightest quota of the process's cgroup (v1 or v2) and its ancestors, in whole CPUs."""
     folders = set()
-    for entry in _words(membership):
+    for entry in _read(membership).splitlines():
         controllers, _, path = entry.partition(":")[2].partition(":")
         if controllers == "" or "cpu" in controllers.split(","):
             parts = path.rstrip("/").split("/")

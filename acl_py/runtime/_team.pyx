@@ -46,11 +46,23 @@ cdef extern from * nogil:
         return (int)sysconf(_SC_NPROCESSORS_ONLN);
     }
 
+    static void acl_add_main_thread_cpus(void)
+    {
+    #ifdef CPU_OR
+        cpu_set_t own, others;
+        if (sched_getaffinity(0, sizeof own, &own) == 0 && sched_getaffinity(getpid(), sizeof others, &others) == 0) {
+            CPU_OR(&own, &own, &others);
+            sched_setaffinity(0, sizeof own, &own);
+        }
+    #endif
+    }
+
     static __thread int acl_holds_team;
     """
     bint ACL_HAS_OPENMP
     bint acl_holds_team
     int acl_affinity_count()
+    void acl_add_main_thread_cpus()
     int omp_get_num_threads()
     int omp_get_max_threads()
     int omp_get_thread_limit()
@@ -142,6 +154,7 @@ cdef void _serve(Team* team, int thread_id) noexcept nogil:
 
 cdef void* _lead(void* argument) noexcept nogil:
     cdef Team* team = <Team*>argument
+    acl_add_main_thread_cpus()  # the team outlives the caller that opened it, which may be pinned
     cdef int threads = 1 + _threads_obtainable(team.asked - 1)  # no-cython-lint: used by `parallel`
     with parallel(num_threads=threads):
         _serve(team, threadid())

@@ -1,0 +1,61 @@
+"""Ctrl-C. Each call would outlast the time-out, so returning at all shows that it was stopped."""
+
+import pytest
+from hosting import run_host
+
+SCRIPT = """
+    import acl_py
+    def ones(*shape, dtype=np.int8):
+        return np.broadcast_to(dtype(1), shape)
+    def interrupted(call):
+        threading.Timer(0.03, os.kill, [os.getpid(), signal.SIGINT]).start()
+        try:
+            call()
+        except KeyboardInterrupt:
+            return check(THREADS)
+        raise AssertionError("it ran to the end")
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    K = 1 << 36
+    def work():
+        for m, n in (1, 1), (1, 300), (300, 1), (5, 40), (300, 300):
+            interrupted(lambda: acl_py.matmul(ones(m, 64 * K // n), ones(64 * K // n, n), dtype=int, threads=THREADS))
+            left, right = ones(m, K, dtype=np.float32), ones(K, n, dtype=np.float32)
+            interrupted(lambda: acl_py.gemm(left, right, threads=THREADS))
+        packed = acl_py.pack(ones(1 << 20, 16))
+        interrupted(lambda: acl_py.matmul(ones(1 << 22, 1 << 20), packed, threads=THREADS))
+        interrupted(lambda: acl_py.matmul(ones(1 << 22, 1, 2, 1 << 20), ones(2, 1 << 20, 2), threads=THREADS))
+"""
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_ctrl_c_stops_every_method_and_the_next_call_works(threads):
+    run_host(f"\n    THREADS = {threads}{SCRIPT}    work()")
+
+
+def test_ctrl_c_in_a_child_forked_from_another_thread():
+    run_host(f"""{SCRIPT}
+    from concurrent.futures import ThreadPoolExecutor
+    THREADS = 2
+    call = lambda: acl_py.matmul(ones(300, K), ones(K, 300), threads=2)
+    ThreadPoolExecutor().submit(in_child, lambda: interrupted(call)).result()
+    """)
+
+
+def test_a_signal_handler_may_multiply_and_return():
+    run_host("""
+        import acl_py
+        calls = []
+        def handler(*_):
+            calls.append(check(2))
+            if len(calls) == 3:
+                raise TimeoutError
+            signal.setitimer(signal.ITIMER_REAL, 0.01)
+        signal.signal(signal.SIGALRM, handler)
+        signal.setitimer(signal.ITIMER_REAL, 0.03)
+        long = np.broadcast_to(np.int8(1), (300, 1 << 36))
+        try:
+            acl_py.matmul(long, long.T, threads=2)
+        except TimeoutError:
+            check(2)
+        assert len(calls) == 3
+    """)
