@@ -53,6 +53,8 @@ ARCHITECTURES = {
 # Unfused float arithmetic makes Dequantize give the same bits on every CPU.
 COMMON_FLAGS = ["-O3", "-ffp-contract=off", "-fno-strict-aliasing", "-fvisibility=hidden"]
 COMMON_FLAGS += [] if "-g" in os.environ.get("CFLAGS", "").split() else ["-g0"]
+# CFLAGS=-O0 or -O1 makes a quick build. It leaves the micro-kernels optimised, as their assembly needs.
+IS_QUICK = bool({"-O0", "-O1", "-Og"} & set(os.environ.get("CFLAGS", "").split()))
 OPENMP_FLAGS = [(["-fopenmp"], ["-fopenmp"]), (["-Xpreprocessor", "-fopenmp"], ["-lomp"])]
 OPENMP_PROGRAM = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n"
 JOBS = min(os.cpu_count() or 1, 8)
@@ -140,7 +142,7 @@ def extension_of(path: Path) -> Extension:
         include_dirs=[str(UKERNELS), numpy.get_include()],
         depends=[str(UKERNELS / "ukernel.h")],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
-        extra_compile_args=list(COMMON_FLAGS),
+        extra_compile_args=[flag for flag in COMMON_FLAGS if not (IS_QUICK and flag == "-O3")],
     )
 
 
