@@ -11,7 +11,7 @@ from acl_py.kernels._in_place cimport (
     multiply_in_place,
 )
 from acl_py.kernels._multiply cimport Region, Worker, multiply_region, new_worker
-from acl_py.kernels._plan cimport Plan, even_block, plan_blocks, plan_scratch
+from acl_py.kernels._plan cimport Plan, col_unit, even_block, plan_blocks, plan_scratch
 from acl_py.kernels._product cimport (
     A,
     A_ZERO,
@@ -45,7 +45,8 @@ cdef struct Grid:
     const Product* product
     const Plan* plan
     Side side
-    Py_ssize_t batch_groups, row_blocks, col_ranges, lines
+    Py_ssize_t batch_groups, row_blocks, col_ranges
+    Py_ssize_t lines  # the columns of which a range is a multiple; in place, the lines in a range
     char* scratch
     Py_ssize_t scratch_size
 
@@ -87,16 +88,16 @@ cdef void _run_item(void* argument, Py_ssize_t item, int thread_id) noexcept nog
     cdef const Product* product = grid.product
     cdef char* scratch = grid.scratch + thread_id * grid.scratch_size
     cdef Py_ssize_t col_range = item % grid.col_ranges, row_block = item // grid.col_ranges % grid.row_blocks
-    cdef Py_ssize_t group = item // grid.col_ranges // grid.row_blocks, batch, width, panels
+    cdef Py_ssize_t group = item // grid.col_ranges // grid.row_blocks, batch, units
     cdef Region region
     cdef Views views
     if grid.side == NEITHER:
-        width = grid.plan.method.nr
-        panels = ceil_div(product.n, width)
+        units = ceil_div(product.n, grid.lines)
         region.first_row = row_block * grid.plan.rows
         region.rows = min(grid.plan.rows, product.m - region.first_row)
-        region.first_col = width * share_start(panels, col_range, grid.col_ranges)
-        region.cols = min(product.n, width * share_start(panels, col_range + 1, grid.col_ranges)) - region.first_col
+        region.first_col = grid.lines * share_start(units, col_range, grid.col_ranges)
+        region.cols = min(product.n, grid.lines * share_start(units, col_range + 1, grid.col_ranges))
+        region.cols -= region.first_col
     else:
         region.first_col = col_range * grid.lines
         region.cols = min(grid.lines, product.m * product.n - region.first_col)
@@ -141,7 +142,7 @@ cdef void _cut_blocks(Grid* grid, Plan* plan, Py_ssize_t parts, int threads) noe
             grid.col_ranges = min(grid.col_ranges, round_up(ceil_div(product.n, plan.cols), threads))
         if not plan.keeps_a or (reuses_b and not product.packed and product.m > plan.rows):
             grid.col_ranges = min(grid.col_ranges, ceil_div(product.n, plan.cols) if row_blocks > 1 else threads)
-    grid.row_blocks = ceil_div(product.m, plan.rows)
+    grid.row_blocks, grid.lines = ceil_div(product.m, plan.rows), col_unit(plan.method, product.n // grid.col_ranges)
     plan_scratch(plan, product, not product.packed)
     grid.scratch_size = plan.scratch_size
 
@@ -191,8 +192,9 @@ cdef Status run_product(Product* product, const Options* options) noexcept nogil
     grid.product, grid.plan, grid.side = product, &plan, NEITHER if insists else in_place_side(product)
     if grid.side == NEITHER:
         plan_blocks(&plan, product, options.depth, options.cols)
-    crew_hire(&crew, (options.threads or default_threads()) if insists else threads_worth(microseconds, options.threads),
-              options.polls_signals and microseconds > POLLS_MICROSECONDS)
+    cdef int threads = options.threads
+    threads = (threads or default_threads()) if insists else threads_worth(microseconds, threads)
+    crew_hire(&crew, threads, options.polls_signals and microseconds > POLLS_MICROSECONDS)
     if insists or (grid.side == NEITHER and not product.packed and _suits_ring(product, &plan, crew.size)):
         run_on_ring(product, &plan, &crew, options.pool, options.trace)
     else:

@@ -39,7 +39,8 @@ cdef void _multiply(acl_source* a, bint a_is_signed, const Packed* b, char* out)
                                      (b.k + method.b_group - 1) & -method.b_group, _aligned(acc),
                                      b.panels * method.nr, False, 0)
     cdef acl_merge merge
-    merge.stage, merge.rows, merge.cols, merge.alpha, merge.beta, merge.float_beta = ACL_STAGE_INT32, a.lines, b.n, 1, 0, 0
+    merge.stage, merge.alpha, merge.beta, merge.float_beta = ACL_STAGE_INT32, 1, 0, 0
+    merge.rows, merge.cols = a.lines, b.n
     merge.acc, merge.acc_stride, merge.out, merge.out_stride = strip.acc, strip.acc_stride, out, 4 * b.n
     merge.col_term, merge.col_sum, merge.col_zero, merge.row_term = col_terms, NULL, NULL, row_terms
 

@@ -22,4 +22,5 @@ cdef struct Plan:
 cdef void plan_blocks(Plan* plan, const Product* product, Py_ssize_t depth, Py_ssize_t cols) noexcept nogil
 cdef void plan_scratch(Plan* plan, const Product* product, bint reshapes_privately) noexcept nogil
 cdef Py_ssize_t panel_size(Py_ssize_t depth, int width, int size) noexcept nogil
+cdef Py_ssize_t col_unit(const acl_method* method, Py_ssize_t cols) noexcept nogil
 cdef Py_ssize_t even_block(Py_ssize_t count, Py_ssize_t most, Py_ssize_t multiple) noexcept nogil

@@ -31,6 +31,11 @@ cdef Py_ssize_t even_block(Py_ssize_t count, Py_ssize_t most, Py_ssize_t multipl
     return round_up(max(count, 1), multiple)
 
 
+cdef Py_ssize_t col_unit(const acl_method* method, Py_ssize_t cols) noexcept nogil:
+    """What to round a share of about `cols` columns to. Kernels take up to four panels at once."""
+    return method.nr * (4 if cols >= 4 * method.nr else 2 if cols >= 2 * method.nr else 1)
+
+
 cdef bint _has_zero_point(const Product* product, int operand, int shift) noexcept nogil:
     cdef int axis
     for axis in range(product.batch_axes):
@@ -84,7 +89,7 @@ cdef void plan_blocks(Plan* plan, const Product* product, Py_ssize_t depth, Py_s
     else:
         if not product.packed or product.m > method.mr:
             most_cols = min(most_cols, b_bytes // (plan.depth * method.b_size))
-        plan.cols = even_block(product.n, most_cols, method.nr)
+        plan.cols = even_block(product.n, most_cols, col_unit(method, min(product.n, most_cols)))
 
     cdef Py_ssize_t most_rows = A_BYTES // (plan.depth_blocks * plan.depth * method.a_size)
     plan.keeps_a = plan.depth_blocks == 1 or (most_rows >= min(product.m, <Py_ssize_t>FEWEST_KEPT_ROWS)

@@ -103,11 +103,13 @@ static void integer_gemv(const acl_source *matrix, const int16_t *x, int32_t *si
     }
     const ptrdiff_t whole = m.lines - m.lines % (2 * LANES);
     memset(sums, 0, 4 * m.lines);
-    for (; i + GEMV_STREAMS / 2 <= m.depth; i += GEMV_STREAMS / 2) integer_rows(&m, i, x, sums, whole, GEMV_STREAMS / 2);
+    for (; i + GEMV_STREAMS / 2 <= m.depth; i += GEMV_STREAMS / 2)
+        integer_rows(&m, i, x, sums, whole, GEMV_STREAMS / 2);
     for (; i < m.depth; i++) integer_rows(&m, i, x, sums, whole, 1);
     for (ptrdiff_t line = 0; line < whole; line += 2 * LANES) {
         const vuint even = load_uint(sums + line), odd = load_uint(sums + line + LANES);
-        for (int lane = 0; lane < LANES; lane++) sums[line + 2 * lane] = even[lane], sums[line + 2 * lane + 1] = odd[lane];
+        for (int lane = 0; lane < LANES; lane++)
+            sums[line + 2 * lane] = even[lane], sums[line + 2 * lane + 1] = odd[lane];
     }
 }
 

@@ -31,8 +31,11 @@ typedef struct {
 #define ZIP(a, b, ...)                                                                                  \
     SHUFFLE16(a, b, ZIP_INDEX4(0, __VA_ARGS__), ZIP_INDEX4(4, __VA_ARGS__), ZIP_INDEX4(8, __VA_ARGS__), \
               ZIP_INDEX4(12, __VA_ARGS__))
-#define ZIP_HALF(a, b, size, half) \
-    (size == 1 ? ZIP(a, b, 1, half) : size == 2 ? ZIP(a, b, 2, half) : size == 4 ? ZIP(a, b, 4, half) : ZIP(a, b, 8, half))
+#define ZIP_HALF(a, b, size, half)  \
+    (size == 1   ? ZIP(a, b, 1, half) \
+     : size == 2 ? ZIP(a, b, 2, half) \
+     : size == 4 ? ZIP(a, b, 4, half) \
+                 : ZIP(a, b, 8, half))
 
 /* Reorders `count` vectors so that their `size`-byte elements take turns. */
 ACL_INLINE void interleave(bytes16 *v, const int count, const int size)

@@ -56,7 +56,8 @@ ACL_INLINE void quad_step(__m256i acc[][2], const char *a, const char *b, const 
                          "vpaddd %[second], %[c1], %[c1]"
                          : [c0] "+x"(acc[row][0]), [c1] "+x"(acc[row][1]), [first] "=&x"(first),
                            [second] "=&x"(second), [next] "=&x"(next)
-                         : [a] "m"(*(const char(*)[4])(a + 4 * row)), [a_next] "m"(*(const char(*)[4])(a + 4 * row + a_step)),
+                         : [a] "m"(*(const char(*)[4])(a + 4 * row)),
+                           [a_next] "m"(*(const char(*)[4])(a + 4 * row + a_step)),
                            [b0] "x"(b0), [b1] "x"(b1), [b2] "x"(b2), [b3] "x"(b3), [ones] "x"(ones));
 }
 

@@ -110,8 +110,10 @@ ACL_INLINE void remedy_panel(const acl_strip *s, int32_t *acc, const acl_outlier
         const char *rows = (const char *)(a + (size_t)outlier->quad * QUAD_BYTES + outlier->lane);
         const __m256i value = broadcast32(outlier);
         __m256i *sum = sums[outlier->column];
-        ACL_UNROLL for (int v = 0; v < vectors; v++)
-            sum[v] = _mm256_add_epi32(sum[v], _mm256_madd_epi16(_mm256_and_si256(load256(rows + 32 * v), low_byte), value));
+        ACL_UNROLL for (int v = 0; v < vectors; v++) {
+            const __m256i factors = _mm256_and_si256(load256(rows + 32 * v), low_byte);
+            sum[v] = _mm256_add_epi32(sum[v], _mm256_madd_epi16(factors, value));
+        }
     }
     ACL_UNROLL for (int v = 0; v < vectors; v++)
         ACL_UNROLL for (int col = 0; col < NR; col += 8)
