@@ -7,6 +7,20 @@ import acl_py
 from acl_py._ukernels._isa import select_isa
 
 
+def pytest_addoption(parser):
+    parser.addoption("--huge", action="store_true", help="also run the tests beyond 2^31 elements, as CI does")
+    parser.addoption("--examples", type=int, default=150, help="how many examples each property test tries")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "huge: takes gigabytes, so runs only in CI or with --huge")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("huge") and not (os.environ.get("CI") or item.config.getoption("--huge")):
+        pytest.skip("runs in CI or with --huge")
+
+
 @pytest.fixture(params=[acl_py.current_isa()] if os.environ.get("ACL_PY_ISA") else acl_py.available_isas())
 def isa(request):
     """Runs the test once on each ISA of this machine, or only on the one that ACL_PY_ISA forces."""

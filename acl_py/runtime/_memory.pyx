@@ -16,8 +16,17 @@ cdef extern from * nogil:
     #else
     #define acl_prefer_huge_pages(p, n) ((void)0)
     #endif
+
+    /* Without this, AddressSanitizer would miss an overrun into the spare end of a reused block. */
+    #ifdef __SANITIZE_ADDRESS__
+    #include <sanitizer/asan_interface.h>
+    #define acl_lend(p, n, all) (__asan_poison_memory_region(p, all), __asan_unpoison_memory_region(p, n))
+    #else
+    #define acl_lend(p, n, all) ((void)0)
+    #endif
     """
     void acl_prefer_huge_pages(void*, size_t)
+    void acl_lend(void*, size_t, size_t)
 
 
 cdef enum:
@@ -65,6 +74,7 @@ cdef char* pool_take(Pool* pool, Py_ssize_t size) noexcept nogil:
             return NULL
         block[0] = size
         posix.fetch_add(&pool.nbytes, size)
+    acl_lend(<char*>block + HEADER, size, block[0])
     return <char*>block + HEADER
 
 
