@@ -107,7 +107,8 @@ cdef void _run_item(void* argument, Py_ssize_t item, int thread_id) noexcept nog
         if grid.side == NEITHER:
             multiply_region(<Worker*>scratch, &views, region)
         else:
-            multiply_in_place(product, &views, grid.side, region.first_col, region.cols, scratch + WORKER_BYTES)
+            multiply_in_place(product, &views, grid.side, region.first_col, region.cols, scratch + WORKER_BYTES,
+                              (<Worker*>scratch).crew, thread_id)
 
 
 cdef void _cut_in_place(Grid* grid, Py_ssize_t parts, int threads) noexcept nogil:
@@ -117,12 +118,12 @@ cdef void _cut_in_place(Grid* grid, Py_ssize_t parts, int threads) noexcept nogi
     if grid.side != READS_B:
         depth_stride = product.views.of[<int>A].col_stride
     if depth_stride == size_of(product.a_element):
-        grid.lines = min(ceil_div(lines, parts), (1 << 24) // product.k)
+        grid.lines = ceil_div(lines, parts)
     else:
         grid.lines = ceil_div(lines, min(parts, <Py_ssize_t>threads))  # narrow strips of memory read slowly
-    grid.lines = even_block(lines, min(round_up(max(grid.lines, 1), 16), <Py_ssize_t>IN_PLACE_LINES), 16)
+    grid.lines = even_block(lines, min(round_up(grid.lines, 16), <Py_ssize_t>IN_PLACE_LINES), 16)
     grid.row_blocks, grid.col_ranges = 1, ceil_div(lines, grid.lines)
-    grid.scratch_size = in_place_scratch_size(product, grid.lines)
+    grid.scratch_size = in_place_scratch_size(grid.lines)
 
 
 cdef void _cut_blocks(Grid* grid, Plan* plan, Py_ssize_t parts, int threads) noexcept nogil:

@@ -1,4 +1,5 @@
 from acl_py.kernels._product cimport Product, Views
+from acl_py.runtime._crew cimport Crew
 
 
 cdef enum Side:
@@ -8,7 +9,8 @@ cdef enum:
     IN_PLACE_LINES = 4096  # the most that one call takes
 
 cdef Side in_place_side(const Product* product) noexcept nogil
-cdef Py_ssize_t in_place_scratch_size(const Product* product, Py_ssize_t lines) noexcept nogil
+cdef Py_ssize_t in_place_scratch_size(Py_ssize_t lines) noexcept nogil
 cdef void multiply_in_place(
-    const Product* product, const Views* views, Side side, Py_ssize_t first, Py_ssize_t lines, char* scratch
+    const Product* product, const Views* views, Side side, Py_ssize_t first, Py_ssize_t lines, char* scratch,
+    Crew* crew, int thread_id
 ) noexcept nogil

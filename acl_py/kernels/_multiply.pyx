@@ -12,7 +12,7 @@ from libc.string cimport memset
 
 from acl_py._ukernels._contract cimport acl_method, acl_source, acl_strip
 from acl_py.kernels._output cimport Output, output_select_columns, output_write, output_write_wide
-from acl_py.kernels._product cimport A, B, Packed, element_at
+from acl_py.kernels._product cimport A, B, Packed, element_at, size_of
 from acl_py.runtime._crew cimport crew_fail, crew_stopped
 from acl_py.runtime._integers cimport ceil_div, round_up
 from acl_py.runtime._status cimport OVERFLOW
@@ -78,21 +78,25 @@ cdef const int64_t* _find_b(Worker* worker, const Views* views, Block* block) no
             worker.held_b, worker.held_cols = element_at(views, B, 0, col), cols
     if plan.needs_col_sums:
         _add_sums(totals, _sums_of_block(plan, block.strip.b), cols, block.index == 0)
-    elif worker.product.wide:
-        memset(totals, 0, 8 * cols)
     return totals
 
 
 cdef void _pack_a(Worker* worker, const Views* views, const Block* block, Py_ssize_t row) noexcept nogil:
     cdef const Plan* plan = worker.plan
+    cdef Py_ssize_t rows = block.strip.rows
+    if views.of[<int>A].col_stride != size_of(worker.product.a_element):
+        # The panels of a transposed A share cache lines, so the first packs them all.
+        if row:
+            return
+        rows = block.region.rows
     cdef int32_t* sums = <int32_t*>(worker.scratch + plan.new_sums_at) if block.sums_rows else NULL
     cdef acl_source source = acl_source(
-        element_at(views, A, block.region.first_row + row, block.first_depth), block.strip.rows, block.depth,
+        element_at(views, A, block.region.first_row + row, block.first_depth), rows, block.depth,
         views.of[<int>A].row_stride, views.of[<int>A].col_stride, plan.a_shift & 0x80,
     )
     plan.method.pack_a(&source, <char*>block.strip.a, plan.a_stride, sums)
     if sums:
-        _add_sums(<int64_t*>(worker.scratch + plan.row_sums_at) + row, sums, block.strip.rows, block.index == 0)
+        _add_sums(<int64_t*>(worker.scratch + plan.row_sums_at) + row, sums, rows, block.index == 0)
 
 
 cdef void _widen_strip(Worker* worker, Output* output, const Block* block, Py_ssize_t first) noexcept nogil:

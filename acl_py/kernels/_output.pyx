@@ -192,7 +192,8 @@ cdef bint output_write_wide(Output* output, int64_t* acc, Py_ssize_t row, int64_
     for col in range(cols):
         bias = element_at(&views, BIAS, 0, first + col)
         overflowed |= add_overflows(
-            acc[col] - a_zero * output.col_sums[col] - row_term * (int_at(&views, B_ZERO, 0, first + col) + b_shift),
+            acc[col] - (a_zero * output.col_sums[col] if a_zero else 0)
+            - row_term * (int_at(&views, B_ZERO, 0, first + col) + b_shift),
             (<int64_t*>bias)[0] if long_bias else (<int32_t*>bias)[0],
             acc + col,
         )

@@ -124,5 +124,5 @@ cdef void plan_scratch(Plan* plan, const Product* product, bint reshapes_private
     plan.wide_at = _reserve(plan, 8 * plan.cols * plan.rows if product.wide else 0)
     plan.row_sums_at = _reserve(plan, 8 * plan.rows)
     plan.col_sums_at = _reserve(plan, 8 * plan.cols)
-    plan.new_sums_at = _reserve(plan, 4 * method.mr)
+    plan.new_sums_at = _reserve(plan, 4 * plan.rows)
     plan.output_at = _reserve(plan, output_scratch_size(plan.cols) + ACL_SLACK)

@@ -17,16 +17,26 @@ ACL_INLINE float float_term(const acl_source *m, ptrdiff_t line, ptrdiff_t depth
     return value * x[depth];
 }
 
+/* Short lines read side by side are a pattern that hardware prefetchers miss, so fetch the next few. */
+ACL_INLINE void prefetch_next_lines(const acl_source *m, ptrdiff_t line, ptrdiff_t offset, const int count)
+{
+    if (offset % 64 == 0 && m->depth * m->depth_stride < 4096)
+        ACL_UNROLL for (int i = 0; i < count; i++)
+            __builtin_prefetch(m->data + (line + 2 * count + i) * m->line_stride + offset);
+}
+
 /* Depth is adjacent: one dot product for each of `count` lines. */
 ACL_INLINE void integer_dots(const acl_source *m, ptrdiff_t line, const int16_t *x, uint32_t *sums, const int count)
 {
     vuint acc[GEMV_STREAMS] = {{0}};
     ptrdiff_t depth = 0;
-    for (; depth + 2 * LANES <= m->depth; depth += 2 * LANES)
+    for (; depth + 2 * LANES <= m->depth; depth += 2 * LANES) {
+        prefetch_next_lines(m, line, depth, count);
         ACL_UNROLL for (int i = 0; i < count; i++) {
             const vushort values = load_widened(m->data + (line + i) * m->line_stride + depth) ^ m->flip;
             acc[i] += (vuint)dot_pairs((vint)values, load_int(x + depth));
         }
+    }
     ACL_UNROLL for (int i = 0; i < count; i++) {
         uint32_t sum = 0;
         for (int lane = 0; lane < LANES; lane++) sum += acc[i][lane];
@@ -39,10 +49,12 @@ ACL_INLINE void float_dots(const acl_source *m, ptrdiff_t line, const float *x, 
 {
     vfloat acc[GEMV_STREAMS] = {{0}};
     ptrdiff_t depth = 0;
-    for (; depth + LANES <= m->depth; depth += LANES)
+    for (; depth + LANES <= m->depth; depth += LANES) {
+        prefetch_next_lines(m, line, 4 * depth, count);
         ACL_UNROLL for (int i = 0; i < count; i++)
             acc[i] = multiply_add(load_float(m->data + (line + i) * m->line_stride + 4 * depth),
                                   load_float(x + depth), acc[i]);
+    }
     ACL_UNROLL for (int i = 0; i < count; i++) {
         float sum = 0;
         for (int lane = 0; lane < LANES; lane++) sum += acc[i][lane];
