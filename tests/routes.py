@@ -30,6 +30,7 @@ class Route(NamedTuple):
 
 ROUTES = {
     "tiny": Route(3, 5, 7),
+    "tiny-packed": Route(19, 37, 23, packed=True),
     "blocks": Route(37, 83, 69),
     "blocks-transposed": Route(37, 83, 69, "F", "F"),
     "blocks-packed": Route(37, 83, 69, packed=True),
@@ -37,9 +38,11 @@ ROUTES = {
     "deep-packed": Route(18, 35, 6403, packed=True),
     "row-in-place": Route(1, 149, 75),
     "row-in-place-transposed": Route(1, 149, 75, b_order="F"),
+    "row-in-place-deep": Route(1, 37, 16411),
     "row-packed": Route(1, 149, 75, packed=True),
     "column-in-place": Route(149, 1, 75),
     "column-in-place-transposed": Route(149, 1, 75, "F"),
+    "column-in-place-deep": Route(37, 1, 16411),
     "split-columns": Route(5, 1201, 403, threads=3),
     "split-columns-packed": Route(5, 1201, 403, packed=True, threads=3),
     "split-rows-packed": Route(301, 35, 259, packed=True, threads=3),
