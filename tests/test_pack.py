@@ -35,7 +35,7 @@ def test_products_with_typical_weights(isa, rng, kind, m):
 
 
 @pytest.mark.parametrize("kind", WEIGHTS)
-@pytest.mark.parametrize("shape", [(256, 256), (256, 289), (300, 321), (768, 768)])
+@pytest.mark.parametrize("shape", [(256, 256), (257, 257), (259, 273), (289, 256), (256, 289), (300, 321), (768, 768)])
 def test_packing_adds_at_most_15_percent(isa, rng, kind, shape):
     b = WEIGHTS[kind](rng, shape)
     assert b.nbytes <= acl_py.pack(b).nbytes <= 1.15 * b.nbytes

@@ -12,7 +12,7 @@ from acl_py._ukernels._isa cimport machine
 from acl_py.kernels._plan cimport panel_size
 from acl_py.kernels._product cimport B, FLOAT32, UINT8, Views, element_at, locate_batch
 from acl_py.runtime._crew cimport Crew, crew_dismiss, crew_fail, crew_hire, crew_share, crew_stopped, threads_worth
-from acl_py.runtime._integers cimport ceil_div
+from acl_py.runtime._integers cimport ceil_div, round_up
 from acl_py.runtime._memory cimport allocate
 from acl_py.runtime._status cimport NO_MEMORY, OK
 
@@ -42,7 +42,7 @@ cdef void packed_describe(Packed* packed, const Product* source, const acl_isa* 
     packed.isa, packed.method, packed.element = isa, method, source.b_element
     packed.count, packed.k, packed.n = source.batches, source.k, source.n
     packed.panels = ceil_div(source.n, method.nr)
-    packed.panel_stride = panel_size(source.k, method.nr, method.b_size)
+    packed.panel_stride = panel_size(round_up(source.k, method.b_group), method.nr, method.b_size)
 
 
 cdef Py_ssize_t packed_size(const Packed* packed) noexcept nogil:

@@ -20,8 +20,9 @@ cdef enum:
 
 
 cdef Py_ssize_t panel_size(Py_ssize_t depth, int width, int size) noexcept nogil:
-    """An odd number of cache lines, so that consecutive panels fall in different cache sets."""
-    return (ceil_div(round_up(depth, ACL_DEPTH_ALIGN) * width * size, CACHE_LINE) | 1) * CACHE_LINE
+    """Never a multiple of 16 cache lines, so that consecutive panels fall in different cache sets."""
+    cdef Py_ssize_t lines = ceil_div(depth * width * size, CACHE_LINE)
+    return (lines + (lines % 16 == 0)) * CACHE_LINE
 
 
 cdef Py_ssize_t even_block(Py_ssize_t count, Py_ssize_t most, Py_ssize_t multiple) noexcept nogil:
