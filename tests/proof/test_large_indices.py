@@ -92,4 +92,4 @@ def test_quantizing_beyond_31_bits():
     x = untouched((SIDE, SIDE), np.float32)
     x[0, 0], x[-1, -2:] = 1, (-254, 100)
     values, scale, _ = acl_py.quantize(x, axis=0)
-    assert (values[0, 0], *values[-1, -2:], scale[-2], np.count_nonzero(values)) == (127, -127, 50, 2, 3)
+    assert (values[0, 0], *values[-1, -2:], scale[-1], np.count_nonzero(values)) == (127, -127, 50, 2, 3)
