@@ -124,16 +124,22 @@ class Model:
     def search(self):
         """Return how runs can end: a set of (aborted, the number of blocks reshaped)."""
         start = Ring((0,) * self.buffers, (None,) * self.buffers), (User(),) * self.users
-        seen, pending, endings = {start}, [start], set()
+        seen, pending, endings, faults = {start}, [start], set(), set()
         while pending:
             ring, users = pending.pop()
-            following = set(self.successors(ring, users))
+            try:
+                following = set(self.successors(ring, users))
+            except Fault as fault:  # go on, so that the outcome does not depend on the order of the search
+                faults.add(str(fault))
+                continue
             if not following:
                 if set(users) != {DONE}:
-                    raise Fault("deadlock")
+                    faults.add("deadlock")
                 endings.add((ring.aborted, len(ring.reshaped)))
             pending += following - seen
             seen |= following
+        if faults:
+            raise Fault(", ".join(sorted(faults)))
         return endings
 
 
