@@ -9,12 +9,9 @@ import numpy as np
 import oracle
 import pytest
 from hosting import run_host
-from support import missing
+from support import missing, require_module
 
 import acl_py
-
-# PyPI's PyTorch brings gigabytes of CUDA, so not even CI has to have it.
-needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs the module torch")
 
 USES = {
     "torch": "import torch; assert (torch.ones(300, 300) @ torch.ones(300, 300)).sum() == 300**3",
@@ -23,7 +20,7 @@ USES = {
 
 
 @pytest.mark.parametrize("first", ["pass", "check(2)"], ids=["before us", "after us"])
-@pytest.mark.parametrize("library", [pytest.param("torch", marks=needs_torch), "sklearn"])
+@pytest.mark.parametrize("library", USES)
 def test_import_order(library, first):
     if not importlib.util.find_spec(library):
         missing(f"the module {library}")
@@ -52,7 +49,7 @@ def as_mmap(values):
 
 
 WRAPPERS = {
-    "torch": lambda values: pytest.importorskip("torch").from_numpy(values.T.copy()).T,
+    "torch": lambda values: require_module("torch").from_numpy(values.T.copy()).T,
     "dlpack": OnlyDLPack,
     "bytes": lambda values: memoryview(values.tobytes()).cast("b", values.shape),
     "array": lambda values: memoryview(array.array("b", values.tobytes())).cast("b", values.shape),
@@ -73,7 +70,7 @@ def test_operands_are_not_copied(rng, kind):
 
 
 def test_a_tensor_is_read_and_written_in_place(rng):
-    torch = pytest.importorskip("torch")
+    torch = require_module("torch")
     a, b = oracle.full_range(rng, (8, 50), np.uint8), oracle.full_range(rng, (50, 9), np.int8)
     out = torch.zeros(9, 8, dtype=torch.int32).T
     assert acl_py.matmul(torch.from_numpy(a), torch.from_numpy(b), out=out) is out
