@@ -1,7 +1,8 @@
-"""Make mixed calls from many threads, check every result, and fail if memory grows. Linux only."""
+"""Make mixed calls from many threads, check every result, and fail if memory grows. Needs glibc."""
 
 import argparse
 import contextlib
+import ctypes
 import os
 import pickle
 import random
@@ -80,6 +81,7 @@ def make_calls(cases: list[Case], count: int, seed: int) -> None:
 
 
 def resident_bytes() -> int:
+    ctypes.CDLL(None).malloc_trim(0)  # freed memory that malloc keeps for later is no leak
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
