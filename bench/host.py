@@ -5,6 +5,7 @@ import signal
 import statistics
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -44,8 +45,12 @@ def idle_cpu_seconds() -> float:
 
 
 def import_seconds() -> float:
+    """With bytecode cached, as pip leaves it."""
     code = "import time, numpy; start = time.perf_counter(); import acl_py; print(time.perf_counter() - start)"
-    return statistics.median(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(9))
+    with tempfile.TemporaryDirectory() as cache:
+        environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
+        times = [float(subprocess.check_output([sys.executable, "-c", code], env=environment)) for _ in range(10)]
+    return statistics.median(times[1:])
 
 
 def interrupt_seconds(call: Callable[[], object], delay: float) -> float:
