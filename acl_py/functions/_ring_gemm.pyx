@@ -2,6 +2,9 @@
 
 Blocks are numbered in the order in which every thread walks them: K, within N, within sweeps,
 within batches. A sweep is as many rows as the threads' scratch holds; most products are one sweep.
+
+Cores are not always equally fast. Where a block spans all of K, a thread that has done its own rows of it
+goes on to the others', from their far end.
 """
 
 from acl_py.kernels._multiply cimport Region, Supply, Worker, multiply_region, new_worker, reshape_block
@@ -16,13 +19,22 @@ from acl_py.runtime._memory cimport pool_return, pool_take
 from acl_py.runtime._status cimport NO_MEMORY, OK, TIMED_OUT, Status
 
 
+cdef enum:
+    TALLY_BYTES = 64
+
+# A tally counts one user's panels of rows for one block: those unclaimed in the high half, and in the low half
+# those that others took.
+cdef int64_t ONE_CLAIM = <int64_t>1 << 32
+
 cdef struct Run:
     const Product* product
     const Plan* plan
+    Plan helping_plan  # for a single panel of someone else's rows
     Crew* crew
     ring.Ring ring
     Py_ssize_t sweeps, col_blocks, blocks
     char* buffers
+    char* tallies      # NULL: every user does just its own rows
     char* scratch
     int64_t* trace
 
@@ -31,21 +43,41 @@ cdef struct User:
     Run* run
     int thread_id
     int64_t block
+    Worker helper
+
+cdef struct HeldBlock:
+    Supply supply
+    const char* block
 
 
 cdef inline char* _buffer_of(const Run* run, int64_t block) noexcept nogil:
     return run.buffers + block % RING_BUFFERS * run.plan.b_size
 
 
+cdef inline int64_t* _tally_of(const Run* run, int64_t block, int64_t owner) noexcept nogil:
+    return <int64_t*>(run.tallies + (block % RING_BUFFERS * run.ring.users + owner) * TALLY_BYTES)
+
+
+cdef Region _rows_of(const Run* run, Py_ssize_t sweep, int64_t owner) noexcept nogil:
+    """Sweeps are counted on across batches."""
+    cdef Py_ssize_t m = run.product.m, height = run.plan.method.mr, panels = ceil_div(m, height)
+    cdef Py_ssize_t shares = run.sweeps * run.ring.users, share = sweep % run.sweeps * run.ring.users + owner
+    cdef Py_ssize_t first = min(m, height * share_start(panels, share, shares))
+    return Region(first, min(m, height * share_start(panels, share + 1, shares)) - first, 0, run.product.n)
+
+
 cdef void _reshape(const User* user, int64_t block) noexcept nogil:
     cdef Run* run = user.run
     cdef const Plan* plan = run.plan
     cdef Py_ssize_t col = block // plan.depth_blocks % run.col_blocks * plan.cols
-    cdef int64_t entry
+    cdef int64_t entry, owner
     cdef Views views
     locate_batch(run.product, block // plan.depth_blocks // run.col_blocks // run.sweeps, &views)
     reshape_block(run.product, plan, &views, col, min(plan.cols, run.product.n - col),
                   block % plan.depth_blocks * plan.depth, _buffer_of(run, block))
+    for owner in range(run.ring.users if run.tallies else 0):
+        posix.store(_tally_of(run, block, owner),
+                    ONE_CLAIM * ceil_div(_rows_of(run, block // run.col_blocks, owner).rows, plan.method.mr))
     if run.trace:
         entry = posix.fetch_add(run.trace, 1)
         if entry < run.trace[1]:
@@ -78,8 +110,50 @@ cdef const char* _take(Supply* supply) noexcept nogil:
     return _buffer_of(run, user.block) if status == OK else NULL
 
 
+cdef bint _claim_panel(Supply* supply) noexcept nogil:
+    cdef User* user = <User*>supply
+    if not user.run.tallies:
+        return True
+    return posix.fetch_add(_tally_of(user.run, user.block, user.thread_id), -ONE_CLAIM) >= ONE_CLAIM
+
+
+cdef const char* _take_held(Supply* supply) noexcept nogil:
+    return (<HeldBlock*>supply).block
+
+
+cdef bint _claim_held(Supply* supply) noexcept nogil:
+    return True
+
+
+cdef void _keep_held(Supply* supply) noexcept nogil:
+    pass
+
+
+cdef void _help_others(User* user) noexcept nogil:
+    cdef const Run* run = user.run
+    cdef HeldBlock held = HeldBlock(Supply(_take_held, _claim_held, _keep_held), _buffer_of(run, user.block))
+    cdef Py_ssize_t sweep = user.block // run.col_blocks, col = user.block % run.col_blocks * run.plan.cols
+    cdef Py_ssize_t height = run.plan.method.mr, row
+    cdef int64_t other, owner, tally
+    cdef Region rows
+    cdef Views views
+    locate_batch(run.product, sweep // run.sweeps, &views)
+    user.helper.supply = &held.supply
+    for other in range(1, run.ring.users):
+        owner = (user.thread_id + other) % run.ring.users
+        while posix.load(_tally_of(run, user.block, owner)) >= ONE_CLAIM:
+            tally = posix.fetch_add(_tally_of(run, user.block, owner), 1 - ONE_CLAIM)
+            if tally >= ONE_CLAIM:
+                rows = _rows_of(run, sweep, owner)
+                row = height * (ceil_div(rows.rows, height) - 1 - tally % ONE_CLAIM)
+                multiply_region(&user.helper, &views, Region(rows.first_row + row, min(height, rows.rows - row), col,
+                                                             min(run.plan.cols, rows.cols - col)))
+
+
 cdef void _give_back(Supply* supply) noexcept nogil:
     cdef User* user = <User*>supply
+    if user.run.tallies:
+        _help_others(user)
     ring.ring_mark_unused(&user.run.ring, user.block)
     user.block += 1
 
@@ -87,20 +161,16 @@ cdef void _give_back(Supply* supply) noexcept nogil:
 cdef void _work(void* argument, int thread_id) noexcept nogil:
     cdef Run* run = <Run*>argument
     cdef const Product* product = run.product
-    cdef User user = User(Supply(_take, _give_back), run, thread_id, 0)
-    cdef Worker worker = new_worker(product, run.plan, run.crew, thread_id,
-                                    run.scratch + thread_id * run.plan.scratch_size)
-    cdef Py_ssize_t height = run.plan.method.mr, panels = ceil_div(product.m, height)
-    cdef Py_ssize_t shares = run.sweeps * run.ring.users, share, step
-    cdef Region region = Region(0, 0, 0, product.n)
+    cdef char* scratch = run.scratch + thread_id * (run.plan.scratch_size + run.helping_plan.scratch_size)
+    cdef Worker worker = new_worker(product, run.plan, run.crew, thread_id, scratch)
+    cdef User user = User(Supply(_take, _claim_panel, _give_back), run, thread_id, 0,
+                          new_worker(product, &run.helping_plan, run.crew, thread_id, scratch + run.plan.scratch_size))
+    cdef Py_ssize_t sweep
     cdef Views views
     worker.supply = &user.supply
-    for step in range(product.batches * run.sweeps):
-        share = step % run.sweeps * run.ring.users + thread_id
-        region.first_row = min(product.m, height * share_start(panels, share, shares))
-        region.rows = min(product.m, height * share_start(panels, share + 1, shares)) - region.first_row
-        locate_batch(product, step // run.sweeps, &views)
-        multiply_region(&worker, &views, region)
+    for sweep in range(product.batches * run.sweeps):
+        locate_batch(product, sweep // run.sweeps, &views)
+        multiply_region(&worker, &views, _rows_of(run, sweep, thread_id))
         if crew_stopped(run.crew, thread_id):
             ring.ring_abort(&run.ring)
             return
@@ -116,11 +186,16 @@ cdef void run_on_ring(const Product* product, Plan* plan, Crew* crew, Pool* pool
     run.product, run.plan, run.crew, run.trace = product, plan, crew, trace
     run.sweeps, run.col_blocks = ceil_div(rows_each, plan.rows), ceil_div(product.n, plan.cols)
     run.blocks = product.batches * run.sweeps * run.col_blocks * plan.depth_blocks
-    run.buffers = pool_take(pool, RING_BUFFERS * plan.b_size + users * plan.scratch_size)
+    run.helping_plan = plan[0]
+    run.helping_plan.rows = plan.method.mr
+    plan_scratch(&run.helping_plan, product, False)
+    cdef Py_ssize_t shared = RING_BUFFERS * (plan.b_size + users * TALLY_BYTES)
+    run.buffers = pool_take(pool, shared + users * (plan.scratch_size + run.helping_plan.scratch_size))
     if not run.buffers:
         crew_fail(crew, NO_MEMORY)
         return
-    run.scratch = run.buffers + RING_BUFFERS * plan.b_size
+    run.tallies = run.buffers + RING_BUFFERS * plan.b_size if plan.depth_blocks == 1 and users > 1 else NULL
+    run.scratch = run.buffers + shared
     ring.ring_init(&run.ring, slots, users, RING_BUFFERS)
     crew_run(crew, users, _work, &run)
     ring.ring_destroy(&run.ring)

@@ -7,6 +7,7 @@ from acl_py.runtime._crew cimport Crew
 # `take` returns NULL once the run has stopped.
 cdef struct Supply:
     const char* (*take)(Supply* supply) noexcept nogil
+    bint (*claim_panel)(Supply* supply) noexcept nogil  # False if another worker does the next panel of rows
     void (*give_back)(Supply* supply) noexcept nogil
 
 cdef struct Worker:

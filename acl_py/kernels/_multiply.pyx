@@ -114,6 +114,23 @@ cdef void _widen_strip(Worker* worker, Output* output, const Block* block, Py_ss
             crew_fail(worker.crew, OVERFLOW)
 
 
+cdef inline void _multiply_strip(Worker* worker, Output* output, const Block* block, Py_ssize_t row) noexcept nogil:
+    cdef const Plan* plan = worker.plan
+    cdef const acl_method* method = plan.method
+    cdef const acl_strip* strip = &block.strip
+    if strip.depth:
+        method.multiply(strip)
+    else:
+        memset(strip.acc, 0, 4 * strip.rows * plan.acc_stride)
+    if block.outlier_starts:
+        method.remedy(strip, worker.product.packed.outliers, block.outlier_starts, block.first_depth)
+    if worker.product.wide:
+        _widen_strip(worker, output, block, row)
+    elif block.index + 1 == plan.depth_blocks:
+        output_write(output, strip.acc, plan.acc_stride, block.region.first_row + row, strip.rows,
+                     <int64_t*>(worker.scratch + plan.row_sums_at) + row)
+
+
 cdef void _multiply_block(Worker* worker, Output* output, Block* block) noexcept nogil:
     cdef const Plan* plan = worker.plan
     cdef const acl_method* method = plan.method
@@ -137,17 +154,8 @@ cdef void _multiply_block(Worker* worker, Output* output, Block* block) noexcept
         strip.ahead = next_block + quarter * (row // method.mr % 4) if next_block else 0
         if block.packs_a:
             _pack_a(worker, output.views, block, row)
-        if strip.depth:
-            method.multiply(strip)
-        else:
-            memset(strip.acc, 0, 4 * strip.rows * plan.acc_stride)
-        if block.outlier_starts:
-            method.remedy(strip, worker.product.packed.outliers, block.outlier_starts, block.first_depth)
-        if worker.product.wide:
-            _widen_strip(worker, output, block, row)
-        elif block.index + 1 == plan.depth_blocks:
-            output_write(output, strip.acc, plan.acc_stride, block.region.first_row + row, strip.rows,
-                         <int64_t*>(worker.scratch + plan.row_sums_at) + row)
+        if not worker.supply or worker.supply.claim_panel(worker.supply):
+            _multiply_strip(worker, output, block, row)
         row += method.mr
         strip.a += plan.a_stride
 

@@ -23,4 +23,18 @@ ACL_INLINE void store_sums(int32_t *to, __m256i sums, int accumulate)
     _mm256_storeu_si256((__m256i *)to, accumulate ? _mm256_add_epi32(sums, load256(to)) : sums);
 }
 
+/* A single row takes this many panels at once: memory serves several streams faster than one. */
+enum { ROW_STREAMS = 4 };
+/* Bytes ahead. Much further, and reading from DRAM slows down. */
+enum { PREFETCH_DISTANCE = 384 };
+
+/* Stores `count` rows of a tile, or panels of a row, `stride` elements apart. */
+ACL_INLINE void store_pairs(int32_t *to, ptrdiff_t stride, __m256i sums[][2], const int count, int accumulate)
+{
+    ACL_UNROLL for (int i = 0; i < count; i++, to += stride) {
+        store_sums(to, sums[i][0], accumulate);
+        store_sums(to + 8, sums[i][1], accumulate);
+    }
+}
+
 #endif

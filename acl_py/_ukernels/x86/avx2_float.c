@@ -21,7 +21,7 @@ ACL_INLINE void step(__m256 acc[][2 * MOST_PANELS], const float *a, const char *
     ACL_UNROLL for (int panel = 0; panel < panels; panel++, b += b_stride) {
         const __m256 b0 = _mm256_loadu_ps((const float *)b), b1 = _mm256_loadu_ps((const float *)b + 8);
         if (!hinted)
-            __builtin_prefetch(b + 1024);
+            __builtin_prefetch(b + PREFETCH_DISTANCE);
         ACL_UNROLL for (int row = 0; row < rows; row++) {
             const __m256 factor = _mm256_set1_ps(a[row * A_GROUP]);
             acc[row][2 * panel] = _mm256_fmadd_ps(factor, b0, acc[row][2 * panel]);

@@ -61,31 +61,32 @@ ACL_INLINE void quad_step(__m256i acc[][2], const char *a, const char *b, const 
                            [b0] "x"(b0), [b1] "x"(b1), [b2] "x"(b2), [b3] "x"(b3), [ones] "x"(ones));
 }
 
-/* `a_step` is the distance between quads of depth in A. The tiles that share a panel of B, `sharers` of
- * them, each prefetch their part of the next one, so that memory is never idle. */
-ACL_INLINE void tile(const acl_strip *s, ptrdiff_t panel, ptrdiff_t first_row, const int rows, const int a_step,
-                     const int quads, const int sharers)
+/* Either `rows` or `panels` is 1. `a_step` is the distance between quads of depth in A. The tiles that share a
+ * panel of B, `sharers` of them, each prefetch their part of the next one, so that memory is never idle. */
+ACL_INLINE void tile(const acl_strip *s, ptrdiff_t panel, ptrdiff_t first_row, const int rows, const int panels,
+                     const int a_step, const int quads, const int sharers)
 {
     const char *a = s->a + 4 * first_row, *b = s->b + panel * s->b_stride, *const end = b + s->depth * NR;
     const char *const whole_end = b + (s->depth & -(2 * DEPTH_STEP)) * NR;
+    const char *ahead =
+        b + (sharers == 1 ? PREFETCH_DISTANCE : s->b_stride + first_row / TILE_ROWS * s->depth * NR / sharers);
     __m256i acc[TILE_ROWS][2];
-    ACL_UNROLL for (int row = 0; row < rows; row++) acc[row][0] = acc[row][1] = _mm256_setzero_si256();
-    const char *ahead = sharers == 1 ? b + 1024 : b + s->b_stride + first_row / TILE_ROWS * s->depth * NR / sharers;
+    ACL_UNROLL for (int i = 0; i < rows * panels; i++) acc[i][0] = acc[i][1] = _mm256_setzero_si256();
     for (; b != whole_end; a += 4 * a_step, b += 4 * QUAD_BYTES, ahead += 4 / sharers * 64)
-        ACL_UNROLL for (int i = 0; i < 4; i++) {
-            if (i % sharers == 0)
-                __builtin_prefetch(ahead + i / sharers * 64);
-            if (!quads)
-                pair_step(acc, a + i * a_step, b + i * QUAD_BYTES, rows);
-            else if (i % 2 == 0)
-                quad_step(acc, a + i * a_step, b + i * QUAD_BYTES, rows, a_step);
-        }
-    for (; b != end; a += a_step, b += QUAD_BYTES) pair_step(acc, a, b, rows);
-    int32_t *out = (int32_t *)s->acc + first_row * s->acc_stride + panel * NR;
-    ACL_UNROLL for (int row = 0; row < rows; row++, out += s->acc_stride) {
-        store_sums(out, acc[row][0], s->accumulate);
-        store_sums(out + 8, acc[row][1], s->accumulate);
-    }
+        ACL_UNROLL for (int p = 0; p < panels; p++)
+            ACL_UNROLL for (int i = 0; i < 4; i++) {
+                const char *from = b + p * s->b_stride + i * QUAD_BYTES;
+                if (i % sharers == 0)
+                    __builtin_prefetch(ahead + p * s->b_stride + i / sharers * 64);
+                if (!quads)
+                    pair_step(acc + p, a + i * a_step, from, rows);
+                else if (i % 2 == 0)
+                    quad_step(acc + p, a + i * a_step, from, rows, a_step);
+            }
+    for (; b != end; a += a_step, b += QUAD_BYTES)
+        ACL_UNROLL for (int p = 0; p < panels; p++) pair_step(acc + p, a, b + p * s->b_stride, rows);
+    store_pairs((int32_t *)s->acc + first_row * s->acc_stride + panel * NR, panels > 1 ? NR : s->acc_stride, acc,
+                rows * panels, s->accumulate);
 }
 
 ACL_INLINE void multiply(const acl_strip s, const int quads)
@@ -93,22 +94,24 @@ ACL_INLINE void multiply(const acl_strip s, const int quads)
     for (ptrdiff_t panel = 0; panel < s.panels; panel++)
         for (ptrdiff_t row = 0; row < s.rows; row += TILE_ROWS)
             switch (s.rows - row) {
-            case 1: tile(&s, panel, row, 1, QUAD_BYTES, quads, 1); break;
-            case 2: tile(&s, panel, row, 2, QUAD_BYTES, quads, 1); break;
-            case 3: tile(&s, panel, row, 3, QUAD_BYTES, quads, 1); break;
+            case 1: tile(&s, panel, row, 1, 1, QUAD_BYTES, quads, 1); break;
+            case 2: tile(&s, panel, row, 2, 1, QUAD_BYTES, quads, 1); break;
+            case 3: tile(&s, panel, row, 3, 1, QUAD_BYTES, quads, 1); break;
             default:
                 if (s.rows == MR)
-                    tile(&s, panel, row, TILE_ROWS, QUAD_BYTES, quads, 4);
+                    tile(&s, panel, row, TILE_ROWS, 1, QUAD_BYTES, quads, 4);
                 else if (s.rows >= MR / 2)
-                    tile(&s, panel, row, TILE_ROWS, QUAD_BYTES, quads, 2);
+                    tile(&s, panel, row, TILE_ROWS, 1, QUAD_BYTES, quads, 2);
                 else
-                    tile(&s, panel, row, TILE_ROWS, QUAD_BYTES, quads, 1);
+                    tile(&s, panel, row, TILE_ROWS, 1, QUAD_BYTES, quads, 1);
             }
 }
 
 ACL_INLINE void multiply_row(const acl_strip s, const int quads)
 {
-    for (ptrdiff_t panel = 0; panel < s.panels; panel++) tile(&s, panel, 0, 1, B_GROUP, quads, 1);
+    ptrdiff_t panel = 0;
+    for (; panel + ROW_STREAMS <= s.panels; panel += ROW_STREAMS) tile(&s, panel, 0, 1, ROW_STREAMS, B_GROUP, quads, 1);
+    for (; panel < s.panels; panel++) tile(&s, panel, 0, 1, 1, B_GROUP, quads, 1);
 }
 
 static void multiply_pairs(const acl_strip *s) { multiply(*s, 0); }

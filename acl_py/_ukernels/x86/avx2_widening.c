@@ -30,26 +30,31 @@ ACL_INLINE void step(__m256i acc[][2], const char *a, const char *b, const int r
                          : [a] "m"(*(const char(*)[4])(a + row * A_LINE)), [b0] "x"(b0), [b1] "x"(b1));
 }
 
+/* Either `rows` or `panels` is 1. */
+ACL_INLINE void tile(const acl_strip *s, ptrdiff_t panel, const int rows, const int panels)
+{
+    const char *a = s->a, *b = s->b + panel * s->b_stride, *const end = b + s->depth * NR;
+    const char *const whole_end = b + (s->depth & -A_GROUP) * NR;
+    __m256i acc[MR][2];
+    ACL_UNROLL for (int i = 0; i < rows * panels; i++) acc[i][0] = acc[i][1] = _mm256_setzero_si256();
+    for (; b != whole_end; a += MR * A_LINE, b += A_GROUP * NR)
+        ACL_UNROLL for (int p = 0; p < panels; p++)
+            ACL_UNROLL for (int i = 0; i < STEPS; i++) {
+                const char *from = b + p * s->b_stride + i * B_GROUP * NR;
+                if (i % 2 == 0)
+                    __builtin_prefetch(from + PREFETCH_DISTANCE);
+                step(acc + p, a + 4 * i, from, rows);
+            }
+    for (; b != end; a += 4, b += B_GROUP * NR)
+        ACL_UNROLL for (int p = 0; p < panels; p++) step(acc + p, a, b + p * s->b_stride, rows);
+    store_pairs((int32_t *)s->acc + panel * NR, panels > 1 ? NR : s->acc_stride, acc, rows * panels, s->accumulate);
+}
+
 ACL_INLINE void multiply_rows(const acl_strip s, const int rows)
 {
-    for (ptrdiff_t panel = 0; panel < s.panels; panel++) {
-        const char *a = s.a, *b = s.b + panel * s.b_stride, *const end = b + s.depth * NR;
-        const char *const whole_end = b + (s.depth & -A_GROUP) * NR;
-        __m256i acc[MR][2];
-        ACL_UNROLL for (int row = 0; row < rows; row++) acc[row][0] = acc[row][1] = _mm256_setzero_si256();
-        for (; b != whole_end; a += MR * A_LINE, b += A_GROUP * NR)
-            ACL_UNROLL for (int i = 0; i < STEPS; i++) {
-                if (i % 2 == 0)
-                    __builtin_prefetch(b + i * B_GROUP * NR + 1024);
-                step(acc, a + 4 * i, b + i * B_GROUP * NR, rows);
-            }
-        for (; b != end; a += 4, b += B_GROUP * NR) step(acc, a, b, rows);
-        int32_t *out = (int32_t *)s.acc + panel * NR;
-        ACL_UNROLL for (int row = 0; row < rows; row++, out += s.acc_stride) {
-            store_sums(out, acc[row][0], s.accumulate);
-            store_sums(out + 8, acc[row][1], s.accumulate);
-        }
-    }
+    ptrdiff_t panel = 0;
+    for (; rows == 1 && panel + ROW_STREAMS <= s.panels; panel += ROW_STREAMS) tile(&s, panel, 1, ROW_STREAMS);
+    for (; panel < s.panels; panel++) tile(&s, panel, rows, 1);
 }
 
 static void multiply(const acl_strip *s)
