@@ -148,6 +148,7 @@ cdef void _help_others(User* user) noexcept nogil:
                 row = height * (ceil_div(rows.rows, height) - 1 - tally % ONE_CLAIM)
                 multiply_region(&user.helper, &views, Region(rows.first_row + row, min(height, rows.rows - row), col,
                                                              min(run.plan.cols, rows.cols - col)))
+    user.helper.supply = NULL
 
 
 cdef void _give_back(Supply* supply) noexcept nogil:
