@@ -1,5 +1,6 @@
 """A threaded matmul on a large plain B really runs through the ring."""
 
+import numpy as np
 import pytest
 from oracle import assert_same, full_range, product
 from routes import ROUTES
@@ -42,3 +43,14 @@ def test_the_ring_route_uses_the_ring_and_packed_b_does_not(isa, rng):
     a, b = full_range(rng, (route.m, route.k), "uint8"), full_range(rng, (route.k, route.n), "int8")
     assert len(traced_matmul(a, b, route.threads)[1]) > 0
     assert len(traced_matmul(a, acl_py.pack(b), route.threads)[1]) == 0
+
+
+@pytest.mark.parametrize("threads", [2, 3, 8])
+def test_rows_that_another_thread_takes_over_are_added_once(rng, threads):
+    """Threads that finish a block early take the others' rows. Accumulating shows a row done twice or never."""
+    a, b = full_range(rng, (601, 150), np.int8), full_range(rng, (150, 1100), np.uint8)
+    zeros = {"a_zero_point": a[:, 0], "b_zero_point": b[0]}
+    out = np.zeros((601, 1100), np.int32)
+    for _ in range(10):
+        acl_py.matmul(a, b, **zeros, out=out, accumulate=True, threads=threads)
+    assert_same(out, 10 * product(a, b, **zeros))
