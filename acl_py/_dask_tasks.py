@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from acl_py._bind._packed_matrix import PackedMatrix, pack
+from acl_py._bind._stages import Dequantize, Requantize
 from acl_py.functions._matmul import matmul
-from acl_py.kernels._packed_matrix import PackedMatrix, pack
-from acl_py.kernels._stages import Dequantize, Requantize
 
 Block: TypeAlias = NDArray[Any]
 Stage: TypeAlias = Requantize | Dequantize | None

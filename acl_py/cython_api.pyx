@@ -8,10 +8,10 @@ from libc.stdint cimport INT32_MAX, INT32_MIN
 from libc.stdlib cimport calloc, free
 
 from acl_py._ukernels cimport _contract
-from acl_py.functions._driver cimport Options, plain_options, run_product
-from acl_py.kernels cimport _pack, _product
-from acl_py.kernels._packed_matrix cimport PackedMatrix
-from acl_py.kernels._product cimport Element, Product, View, largest_difference, lowest_of
+from acl_py._engine._run cimport Options, plain_options, run_product
+from acl_py._engine cimport _pack, _product
+from acl_py._bind._packed_matrix cimport PackedMatrix
+from acl_py._engine._product cimport Element, Product, View, largest_difference, lowest_of
 from acl_py.runtime cimport _posix, _ring, _scheduler, _status, _window
 from acl_py.runtime._crew cimport Crew, crew_dismiss, crew_fail, crew_hire
 from acl_py.runtime._gate cimport FOREVER

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from acl_py import _dask_tasks
-from acl_py.kernels._arguments import describe_matmul
-from acl_py.kernels._arrays import read_array
-from acl_py.kernels._packed_matrix import PackedMatrix
-from acl_py.kernels._stages import Dequantize, Requantize
-from acl_py.kernels._values import checked_integers
+from acl_py._bind._arguments import describe_matmul
+from acl_py._bind._arrays import read_array
+from acl_py._bind._packed_matrix import PackedMatrix
+from acl_py._bind._stages import Dequantize, Requantize
+from acl_py._bind._values import checked_integers
 
 try:
     import dask.array as da

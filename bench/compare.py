@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 
 import acl_py
 from acl_py._config import cpu_name
-from acl_py.kernels._ceiling import repeat_inner_loop
+from acl_py._inspect import repeat_inner_loop
 
 SHAPES = (
     "1x768x768,1x4096x4096,8x4096x4096,16x16x16,64x64x64,128x768x768,128x3072x768,384x768x3072,3136x64x576,"

@@ -147,7 +147,7 @@ def problem(rng):
 def test_a_worker_packs_each_block_once(client, problem):
     def log_packing():
         from acl_py import _dask_tasks
-        from acl_py.kernels import _packed_matrix
+        from acl_py._bind import _packed_matrix
 
         def logged(b, **options):
             _dask_tasks.packed_blocks.append(b.tobytes())

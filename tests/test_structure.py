@@ -13,7 +13,8 @@ import acl_py
 SOURCE = TESTS.parent / "acl_py"
 MODULES = [path.relative_to(SOURCE) for path in SOURCE.rglob("*") if path.suffix in (".py", ".pyi", ".pyx", ".pxd")]
 # From the bottom up. "" is acl_py/__init__, and whatever is not listed stands above it.
-LAYERS = ["_version", "_startup", "_stored", "_ukernels", "runtime", "kernels", "functions", "_config", ""]
+LAYERS = ["_version", "_startup", "_stored", "_ukernels", "runtime", "_engine", "_bind", "kernels", "functions"]
+LAYERS += ["_config", ""]
 IMPORT = re.compile(r"^[ \t]*(?:from +([\w.]+) +)?c?import +(\([^)]*\)|[^\n#]*)", re.MULTILINE)
 
 PUBLIC_MODULES = {"cython_api", "dask", "functions", "kernels", "opencl", "runtime"}
@@ -72,7 +73,7 @@ def test_layers_import_only_downward():
 @pytest.mark.parametrize(
     "line",
     [
-        "from acl_py.kernels._plan cimport (\n    Plan,\n)",
+        "from acl_py._engine._plan cimport (\n    Plan,\n)",
         "    from ..functions import GemmInterleaved",
         "from acl_py import _stored, matmul",
         "import acl_py.opencl as cl",

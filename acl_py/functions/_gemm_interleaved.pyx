@@ -4,15 +4,15 @@ import numpy as np
 
 cimport cython
 
-from acl_py.functions._driver cimport Options, plain_options, run_from_python
-from acl_py.kernels._arguments cimport Arguments, new_arguments
-from acl_py.kernels._arrays cimport as_array, as_output
-from acl_py.kernels._product cimport FLOAT32
+from acl_py._engine._run cimport Options, plain_options, run_from_python
+from acl_py._bind._arguments cimport Arguments, new_arguments
+from acl_py._bind._arrays cimport as_array, as_output
+from acl_py._engine._product cimport FLOAT32
 from acl_py.kernels._product_job cimport checked_block_size
 from acl_py.runtime._memory cimport MemoryManager
 from acl_py.runtime._threads cimport checked_threads
 
-from acl_py.kernels._packed_matrix import PackedMatrix, pack
+from acl_py._bind._packed_matrix import PackedMatrix, pack
 from acl_py.runtime._weights import WeightsManager
 
 

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from acl_py import _stored
+from acl_py._bind import _values
+from acl_py._bind._packed_matrix import pack
+from acl_py._bind._values import Activation
 from acl_py.functions._linear_call import apply_linear
 from acl_py.functions._quantization import as_float32, quantize_named
-from acl_py.kernels import _values
-from acl_py.kernels._packed_matrix import pack
-from acl_py.kernels._values import Activation
 
 
 class Linear:

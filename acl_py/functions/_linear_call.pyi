@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from acl_py.kernels._packed_matrix import PackedMatrix
+from acl_py._bind._packed_matrix import PackedMatrix
 
 def apply_linear(
     x: object,

@@ -5,11 +5,11 @@ import numpy as np
 cimport numpy as cnp
 
 from acl_py._ukernels._contract cimport ACL_STAGE_DEQUANTIZE
-from acl_py.functions._driver cimport Options, plain_options, run_from_python
-from acl_py.kernels._arguments cimport Arguments, new_arguments
-from acl_py.kernels._packed_matrix cimport PackedMatrix
-from acl_py.kernels._product cimport A_ZERO, COL_BIAS, COL_SCALE, ROW_SCALE, may_leave_int32
-from acl_py.kernels._quantize cimport quantize_rows
+from acl_py._engine._run cimport Options, plain_options, run_from_python
+from acl_py._bind._arguments cimport Arguments, new_arguments
+from acl_py._bind._packed_matrix cimport PackedMatrix
+from acl_py._engine._product cimport A_ZERO, COL_BIAS, COL_SCALE, ROW_SCALE, may_leave_int32
+from acl_py._bind._quantize cimport quantize_rows
 from acl_py.runtime._threads cimport checked_threads
 
 from acl_py.functions._quantization import as_float32

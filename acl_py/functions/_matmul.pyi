@@ -3,8 +3,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from acl_py.kernels._stages import Dequantize, Requantize
-from acl_py.kernels._values import Activation
+from acl_py._bind._stages import Dequantize, Requantize
+from acl_py._bind._values import Activation
 
 def matmul(
     a: object,

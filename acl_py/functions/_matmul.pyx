@@ -5,10 +5,10 @@ import numpy as np
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
-from acl_py.functions._driver cimport Options, plain_options, run_from_python
-from acl_py.functions._tiny cimport try_tiny_product
-from acl_py.kernels._arguments cimport Arguments, bind_matmul, new_arguments
-from acl_py.kernels._product cimport COL_BIAS
+from acl_py._engine._run cimport Options, plain_options, run_from_python
+from acl_py._bind._tiny cimport try_tiny_product
+from acl_py._bind._arguments cimport Arguments, bind_matmul, new_arguments
+from acl_py._engine._product cimport COL_BIAS
 from acl_py.runtime._threads cimport checked_threads
 
 cnp.import_array()

@@ -5,9 +5,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from acl_py.kernels import _quantize, _values
-from acl_py.kernels._arrays import read_array
-from acl_py.kernels._checks import checked_integer
+from acl_py._bind import _quantize, _values
+from acl_py._bind._arrays import read_array
+from acl_py._bind._checks import checked_integer
 
 Axis: TypeAlias = int | tuple[int, ...] | None
 

@@ -5,10 +5,10 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 
-from acl_py.kernels._arguments cimport new_arguments
-from acl_py.kernels._arrays cimport as_array, as_bytes, as_output, check_apart
-from acl_py.kernels._multiply cimport Region
-from acl_py.kernels._plan cimport plan_blocks, plan_scratch
+from acl_py._bind._arguments cimport new_arguments
+from acl_py._bind._arrays cimport as_array, as_bytes, as_output, check_apart
+from acl_py._engine._nest cimport Region
+from acl_py._engine._plan cimport plan_blocks, plan_scratch
 from acl_py.kernels._product_job cimport ProductJob
 from acl_py.runtime._crew cimport Crew
 from acl_py.runtime._integers cimport checked_integer, round_up

@@ -1,4 +1,4 @@
-from acl_py.kernels._values import Activation
+from acl_py._bind._values import Activation
 from acl_py.runtime._kernel import Kernel
 
 class GemvPretransposedKernel(Kernel):

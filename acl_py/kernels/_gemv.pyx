@@ -10,13 +10,13 @@ from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t
 from libc.string cimport memcpy
 
 from acl_py._ukernels._isa cimport machine
-from acl_py.kernels._arguments cimport Arguments, new_arguments
-from acl_py.kernels._arrays cimport as_array, as_bytes, as_output, check_apart
-from acl_py.kernels._multiply cimport Region
-from acl_py.kernels._pack cimport packed_describe, packed_fill, packed_place, packed_size
-from acl_py.kernels._packed_matrix cimport describe_source
-from acl_py.kernels._plan cimport plan_blocks, plan_scratch
-from acl_py.kernels._product cimport (
+from acl_py._bind._arguments cimport Arguments, new_arguments
+from acl_py._bind._arrays cimport as_array, as_bytes, as_output, check_apart
+from acl_py._engine._nest cimport Region
+from acl_py._engine._pack cimport packed_describe, packed_fill, packed_place, packed_size
+from acl_py._bind._packed_matrix cimport describe_source
+from acl_py._engine._plan cimport plan_blocks, plan_scratch
+from acl_py._engine._product cimport (
     A,
     B,
     BIAS,
@@ -38,7 +38,7 @@ from acl_py.runtime._threads cimport DEFAULT_THREADS
 from acl_py.runtime._window cimport Extent, Window
 
 from acl_py._version import __version__
-from acl_py.kernels import _values
+from acl_py._bind import _values
 
 cnp.import_array()
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from acl_py.kernels._arrays import read_array
-from acl_py.kernels._checks import A_INTERLEAVE, B_INTERLEAVE
+from acl_py._bind._arrays import read_array
+from acl_py._bind._checks import A_INTERLEAVE, B_INTERLEAVE
 
 
 def _matrix(name: str, value: object) -> NDArray[Any]:

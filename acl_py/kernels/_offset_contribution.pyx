@@ -5,13 +5,13 @@ cimport numpy as cnp
 from libc.stdint cimport uint32_t
 from libc.string cimport memcpy
 
-from acl_py.kernels._arrays cimport as_array, as_output, check_apart
-from acl_py.kernels._batched cimport Batched, batch_data, describe_batched
+from acl_py._bind._arrays cimport as_array, as_output, check_apart
+from acl_py._bind._batched cimport Batched, batch_data, describe_batched
 from acl_py.runtime._crew cimport Crew, crew_stopped
 from acl_py.runtime._kernel cimport Job, Kernel
 from acl_py.runtime._window cimport Extent, Window
 
-from acl_py.kernels import _checks
+from acl_py._bind import _checks
 
 cnp.import_array()
 

@@ -1,6 +1,6 @@
-from acl_py.kernels._arguments cimport Arguments
-from acl_py.kernels._multiply cimport Region
-from acl_py.kernels._plan cimport Plan
+from acl_py._bind._arguments cimport Arguments
+from acl_py._engine._nest cimport Region
+from acl_py._engine._plan cimport Plan
 from acl_py.runtime._crew cimport Crew
 from acl_py.runtime._kernel cimport Job
 

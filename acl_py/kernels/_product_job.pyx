@@ -2,8 +2,8 @@
 
 cimport cython
 
-from acl_py.kernels._multiply cimport Worker, multiply_region, new_worker
-from acl_py.kernels._product cimport Views, locate_batch
+from acl_py._engine._nest cimport Worker, multiply_region, new_worker
+from acl_py._engine._product cimport Views, locate_batch
 from acl_py.runtime._crew cimport crew_fail
 from acl_py.runtime._integers cimport checked_integer
 from acl_py.runtime._memory cimport pool_return, pool_take

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from pyopencl.array import Array
 
 import acl_py
-from acl_py.kernels._arguments import describe_matmul
-from acl_py.kernels._stages import Dequantize, Requantize
+from acl_py._bind._arguments import describe_matmul
+from acl_py._bind._stages import Dequantize, Requantize
 
 from ._dispatcher import Dispatcher, choose_dispatcher
 from ._operands import pack_panels

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from acl_py.kernels._checks import OffsetContribution, check_offset_contribution
+from acl_py._bind._checks import OffsetContribution, check_offset_contribution
 
 from ._dispatcher import Dispatcher
 from ._kernel import DeviceKernel, as_tensors

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from acl_py.kernels._stages import Dequantize, Requantize
+from acl_py._bind._stages import Dequantize, Requantize
 
 from ._programs import Options
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 import acl_py
 from acl_py import _stored
-from acl_py.kernels._checks import checked_integer
+from acl_py._bind._checks import checked_integer
 
 from ._dispatcher import choose_dispatcher
 from ._operands import Panels, pack_panels, unpack_panels

@@ -5,7 +5,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from acl_py.kernels._checks import A_INTERLEAVE, B_INTERLEAVE, check_reduction
+from acl_py._bind._checks import A_INTERLEAVE, B_INTERLEAVE, check_reduction
 
 from ._dispatcher import Dispatcher
 from ._kernel import DeviceKernel, as_tensors

@@ -10,7 +10,7 @@ import pyopencl as cl
 from numpy.typing import NDArray
 from pyopencl.array import Array
 
-from acl_py.kernels._arrays import read_array
+from acl_py._bind._arrays import read_array
 
 from ._dispatcher import Dispatcher
 

@@ -1,4 +1,4 @@
-"""An exhaustive search of the ring's protocol: runtime/_ring.pxd, as functions/_ring_gemm.pyx uses it.
+"""An exhaustive search of the ring's protocol: runtime/_ring.pxd, as _engine/_ring_supply.pyx uses it.
 
 Each move is one atomic action of one user. A waiter's last look and its falling asleep are one move, which
 is what runtime/_gate.pxd provides; waking is a move of its own, and nothing times out.

@@ -4,7 +4,7 @@ from libc.string cimport memset
 
 from acl_py._ukernels._contract cimport ACL_DEPTH_ALIGN, ACL_SLACK, acl_method, acl_strip
 from acl_py._ukernels._isa cimport machine
-from acl_py.kernels._packed_matrix cimport PackedMatrix
+from acl_py._bind._packed_matrix cimport PackedMatrix
 from acl_py.runtime._memory cimport pool_return, pool_take
 
 

@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from acl_py.kernels._product cimport Product
+from acl_py._engine._product cimport Product
 from acl_py.runtime._memory cimport Pool
 from acl_py.runtime._status cimport Status
 

@@ -1,7 +1,7 @@
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
-from acl_py.kernels._product cimport OPERANDS, Product
+from acl_py._engine._product cimport OPERANDS, Product
 
 
 cdef enum:

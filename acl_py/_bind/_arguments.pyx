@@ -10,7 +10,7 @@ from libc.math cimport isfinite
 from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, int32_t
 
 from acl_py._ukernels._contract cimport ACL_STAGE_DEQUANTIZE, ACL_STAGE_GEMMLOWP, ACL_STAGE_ONNX, ACL_STAGE_RUY
-from acl_py.kernels._arrays cimport (
+from acl_py._bind._arrays cimport (
     as_array,
     as_output,
     check_apart,
@@ -19,8 +19,8 @@ from acl_py.kernels._arrays cimport (
     set_batch_shape,
     set_batch_strides,
 )
-from acl_py.kernels._packed_matrix cimport PackedMatrix
-from acl_py.kernels._product cimport (
+from acl_py._bind._packed_matrix cimport PackedMatrix
+from acl_py._engine._product cimport (
     A,
     A_ZERO,
     B,
@@ -43,8 +43,8 @@ from acl_py.kernels._product cimport (
 )
 from acl_py.runtime._integers cimport checked_integer
 
-from acl_py.kernels import _values
-from acl_py.kernels._stages import Dequantize, Requantize
+from acl_py._bind import _values
+from acl_py._bind._stages import Dequantize, Requantize
 
 cnp.import_array()
 

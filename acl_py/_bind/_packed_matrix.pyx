@@ -5,9 +5,9 @@ import numpy as np
 cimport cython
 
 from acl_py._ukernels._contract cimport acl_outlier
-from acl_py.kernels._arrays cimport as_array, dtype_of, element_of, set_batch_shape, set_batch_strides
-from acl_py.kernels._pack cimport packed_create, packed_free, packed_outlier_count, packed_restore, packed_size
-from acl_py.kernels._product cimport B, Element, View, product_init
+from acl_py._bind._arrays cimport as_array, dtype_of, element_of, set_batch_shape, set_batch_strides
+from acl_py._engine._pack cimport packed_create, packed_free, packed_outlier_count, packed_restore, packed_size
+from acl_py._engine._product cimport B, Element, View, product_init
 from acl_py.runtime._status cimport Status, raise_for
 from acl_py.runtime._threads cimport checked_threads
 

@@ -1,3 +1,3 @@
-from acl_py.kernels._packed_matrix import PackedMatrix
+from acl_py._bind._packed_matrix import PackedMatrix
 
 def repeat_inner_loop(matrix: PackedMatrix, repeats: int) -> int: ...

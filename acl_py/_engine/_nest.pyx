@@ -11,8 +11,8 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from acl_py._ukernels._contract cimport acl_method, acl_source, acl_strip
-from acl_py.kernels._output cimport Output, output_select_columns, output_write, output_write_wide
-from acl_py.kernels._product cimport A, B, Packed, element_at, size_of
+from acl_py._engine._output cimport Output, output_select_columns, output_write, output_write_wide
+from acl_py._engine._product cimport A, B, Packed, element_at, size_of
 from acl_py.runtime._crew cimport crew_fail, crew_stopped
 from acl_py.runtime._integers cimport ceil_div, round_up
 from acl_py.runtime._status cimport OVERFLOW

@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, int64_t
 
 from acl_py._ukernels._contract cimport acl_loops, acl_merge
-from acl_py.kernels._product cimport Product, Views
+from acl_py._engine._product cimport Product, Views
 
 
 cdef enum:

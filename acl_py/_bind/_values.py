@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from acl_py.kernels._arrays import read_array
+from acl_py._bind._arrays import read_array
 
 Activation: TypeAlias = str | tuple[float, float] | None
 

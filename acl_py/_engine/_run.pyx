@@ -1,7 +1,7 @@
 """Chooses how to run a product, and runs it on a crew."""
 
-from acl_py.functions._ring_gemm cimport RING_BUFFERS, run_on_ring
-from acl_py.kernels._in_place cimport (
+from acl_py._engine._ring_supply cimport RING_BUFFERS, run_on_ring
+from acl_py._engine._in_place cimport (
     IN_PLACE_LINES,
     NEITHER,
     READS_B,
@@ -10,9 +10,9 @@ from acl_py.kernels._in_place cimport (
     in_place_side,
     multiply_in_place,
 )
-from acl_py.kernels._multiply cimport Region, Worker, multiply_region, new_worker
-from acl_py.kernels._plan cimport Plan, col_unit, even_block, plan_blocks, plan_scratch
-from acl_py.kernels._product cimport (
+from acl_py._engine._nest cimport Region, Worker, multiply_region, new_worker
+from acl_py._engine._plan cimport Plan, col_unit, even_block, plan_blocks, plan_scratch
+from acl_py._engine._product cimport (
     A,
     A_ZERO,
     B,

@@ -1,5 +1,5 @@
 from acl_py._ukernels._contract cimport acl_isa, acl_method
-from acl_py.kernels._product cimport Packed, Product
+from acl_py._engine._product cimport Packed, Product
 from acl_py.runtime._status cimport Status
 
 

@@ -1,5 +1,5 @@
 from acl_py._ukernels._contract cimport acl_isa, acl_method
-from acl_py.kernels._product cimport Product
+from acl_py._engine._product cimport Product
 
 
 cdef enum:

@@ -1,5 +1,5 @@
-from acl_py.kernels._plan cimport Plan
-from acl_py.kernels._product cimport Product, Views
+from acl_py._engine._plan cimport Plan
+from acl_py._engine._product cimport Product, Views
 from acl_py.runtime._crew cimport Crew
 
 

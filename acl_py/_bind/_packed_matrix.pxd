@@ -1,6 +1,6 @@
 cimport numpy as cnp
 
-from acl_py.kernels._product cimport Packed, Product
+from acl_py._engine._product cimport Packed, Product
 
 
 cdef class PackedMatrix:

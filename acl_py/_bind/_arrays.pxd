@@ -1,6 +1,6 @@
 cimport numpy as cnp
 
-from acl_py.kernels._product cimport Element, Product
+from acl_py._engine._product cimport Element, Product
 
 
 cdef cnp.ndarray as_array(str name, value)

@@ -9,8 +9,8 @@ from libc.string cimport memcpy, memset
 
 from acl_py._ukernels._contract cimport ACL_DEPTH_ALIGN, ACL_OUTLIER_MAX_DEPTH, ACL_SLACK, acl_outlier, acl_source
 from acl_py._ukernels._isa cimport machine
-from acl_py.kernels._plan cimport panel_size
-from acl_py.kernels._product cimport B, FLOAT32, UINT8, Views, element_at, locate_batch
+from acl_py._engine._plan cimport panel_size
+from acl_py._engine._product cimport B, FLOAT32, UINT8, Views, element_at, locate_batch
 from acl_py.runtime._crew cimport Crew, crew_dismiss, crew_fail, crew_hire, crew_share, crew_stopped, threads_worth
 from acl_py.runtime._integers cimport ceil_div, round_up
 from acl_py.runtime._memory cimport allocate

@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t
 
-from acl_py.kernels._plan cimport Plan
-from acl_py.kernels._product cimport Product
+from acl_py._engine._plan cimport Plan
+from acl_py._engine._product cimport Product
 from acl_py.runtime._crew cimport Crew
 from acl_py.runtime._memory cimport Pool
 

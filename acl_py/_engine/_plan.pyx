@@ -2,8 +2,8 @@
 
 from acl_py._ukernels._contract cimport ACL_DEPTH_ALIGN, ACL_SLACK
 from acl_py._ukernels._isa cimport Machine, machine
-from acl_py.kernels._output cimport output_scratch_size
-from acl_py.kernels._product cimport A_ZERO, B, B_ZERO, FLOAT32, UINT8, int_at, lowest_of
+from acl_py._engine._output cimport output_scratch_size
+from acl_py._engine._product cimport A_ZERO, B, B_ZERO, FLOAT32, UINT8, int_at, lowest_of
 from acl_py.runtime._integers cimport ceil_div, round_up
 
 

@@ -5,7 +5,7 @@ from libc.string cimport memcpy, memset
 
 from acl_py._ukernels._contract cimport ACL_SLACK, acl_source
 from acl_py._ukernels._isa cimport machine
-from acl_py.kernels._output cimport (
+from acl_py._engine._output cimport (
     MAX_STRIP_ROWS,
     Output,
     output_scratch_size,
@@ -13,7 +13,7 @@ from acl_py.kernels._output cimport (
     output_write,
     output_write_wide,
 )
-from acl_py.kernels._product cimport (
+from acl_py._engine._product cimport (
     A,
     A_ZERO,
     B,

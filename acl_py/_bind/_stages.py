@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from acl_py import _stored
-from acl_py.kernels import _values
-from acl_py.kernels._values import Activation
+from acl_py._bind import _values
+from acl_py._bind._values import Activation
 
 _ROUNDINGS = ("onnx", "gemmlowp", "ruy")
 _INT32_MAX = 2**31 - 1

@@ -5,7 +5,7 @@ import numpy as np
 from cpython.buffer cimport PyObject_CheckBuffer
 from libc.string cimport memset
 
-from acl_py.kernels._product cimport FLOAT32, INT8, MAX_BATCH_AXES, UINT8
+from acl_py._engine._product cimport FLOAT32, INT8, MAX_BATCH_AXES, UINT8
 
 cnp.import_array()
 

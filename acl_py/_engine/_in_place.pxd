@@ -1,4 +1,4 @@
-from acl_py.kernels._product cimport Product, Views
+from acl_py._engine._product cimport Product, Views
 from acl_py.runtime._crew cimport Crew
 
 

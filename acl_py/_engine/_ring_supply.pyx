@@ -7,9 +7,9 @@ Cores are not always equally fast. Where a block spans all of K, a thread that h
 goes on to the others', from their far end.
 """
 
-from acl_py.kernels._multiply cimport Region, Supply, Worker, multiply_region, new_worker, reshape_block
-from acl_py.kernels._plan cimport even_block, plan_scratch
-from acl_py.kernels._product cimport Views, locate_batch
+from acl_py._engine._nest cimport Region, Supply, Worker, multiply_region, new_worker, reshape_block
+from acl_py._engine._plan cimport even_block, plan_scratch
+from acl_py._engine._product cimport Views, locate_batch
 from acl_py.runtime cimport _posix as posix
 from acl_py.runtime cimport _ring as ring
 from acl_py.runtime._crew cimport crew_fail, crew_run, crew_stopped

@@ -7,8 +7,8 @@ cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t
 
 from acl_py._ukernels._contract cimport ACL_STAGE_INT32, acl_merge, acl_method, acl_source, acl_strip
-from acl_py.kernels._packed_matrix cimport PackedMatrix
-from acl_py.kernels._product cimport FLOAT32, UINT8, Packed
+from acl_py._bind._packed_matrix cimport PackedMatrix
+from acl_py._engine._product cimport FLOAT32, UINT8, Packed
 
 cnp.import_array()
 

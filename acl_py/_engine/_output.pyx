@@ -16,7 +16,7 @@ from acl_py._ukernels._contract cimport (
     ACL_STAGE_INT32,
     ACL_STAGE_RUY,
 )
-from acl_py.kernels._product cimport (
+from acl_py._engine._product cimport (
     A_ZERO,
     B_ZERO,
     BIAS,

@@ -1,0 +1,1 @@
+"""Checks Python objects, and describes them to the engine."""
