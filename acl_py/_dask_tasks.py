@@ -31,9 +31,7 @@ def _stage_of_block(stage: Stage, blocks: dict[str, Block]) -> Stage:
         return Dequantize(blocks["row_scale"], blocks["col_scale"], bias=bias, activation=stage.activation)
     if stage.rounding == "onnx":
         return Requantize(blocks["col_scale"], stage.zero_point, stage.dtype, clamp=stage.clamp)
-    return Requantize.fixed_point(
-        blocks["multiplier"], blocks["shift"], stage.zero_point, stage.dtype, rounding=stage.rounding, clamp=stage.clamp
-    )
+    return stage._with_fixed_point(blocks["multiplier"], blocks["shift"])
 
 
 def without_parameters(stage: Stage) -> Stage:

@@ -116,7 +116,7 @@ def test_gemm(changes, error, message):
     assert_refused(acl_py.gemm, {"a": X, "b": W, "out": sevens(dtype=np.float32), **changes}, error, message)
 
 
-@pytest.mark.parametrize(("scale", "cause"), [(-1, "negative"), ([1, np.nan], "NaN"), (np.inf, "inf"), (1e39, "inf")])
+@pytest.mark.parametrize(("scale", "cause"), [(np.nan, "NaN"), (np.inf, "inf"), (-1e39, "inf")])
 @pytest.mark.parametrize(
     "call",
     [Requantize, Dequantize, lambda s: Dequantize(1, s), lambda s: quantize(X, scale=s), lambda s: dequantize(A, s)],
@@ -152,6 +152,10 @@ def test_scales(call, scale, cause):
         (lambda: quantize(A), TypeError, "^x .*uint8"),
         (lambda: quantize(X, np.int16), TypeError, "^dtype"),
         (lambda: quantize(X, axis=2), ValueError, "^axis"),
+        (lambda: quantize(X, axis="rows", scale=1), TypeError, "^axis"),
+        (lambda: dequantize(A, [1] * 4, axis=2), ValueError, "^axis"),
+        (lambda: dequantize(A, 1, [1] * 4, axis=2), ValueError, "^axis"),
+        (lambda: Dequantize(1, [1, np.nan]), ValueError, "^b_scale .*NaN"),
         (lambda: quantize(X, axis=(0, -2)), ValueError, "^axis .*twice"),
         (lambda: quantize(X, scale=0), ValueError, "^scale"),
         (lambda: quantize(X, scale=[1, 2], axis=0), ValueError, "^scale .*length 3"),

@@ -57,7 +57,7 @@ def test_stages_are_applied_once(rng, depth):
     options = {"a_zero_point": full_range(rng, (2, 9, 1), np.uint8), "b_zero_point": -3, "bias": np.arange(11) * 99}
     sums = oracle.product(a, b, **options)
     lazy = da.from_array(a, chunks=(1, 4, depth)), da.from_array(b, chunks=(2, depth, 5))
-    scale = rng.uniform(1e-4, 3e-3, 11)
+    scale = rng.uniform(-3e-3, 3e-3, 11)
     for rounding in "onnx", "gemmlowp", "ruy":
         stage = Requantize(scale, 100, np.uint8, rounding=rounding, clamp=(3, 200))
         expected = oracle.requantize(sums, scale, 100, np.uint8, rounding, (3, 200))

@@ -12,13 +12,20 @@ import acl_py
 require_module("onnx")
 
 
-def cases_of(operator):
+def cases_of(operator, keep=lambda node, inputs, outputs: True):
     """Importing an operator's module registers its cases; `collect_testcases` would take seconds to run them all."""
     registry = importlib.import_module("onnx.backend.test.case.node")
     importlib.import_module(f"{registry.__name__}.{operator.lower()}")
     found = [case for case in registry._NodeTestCases if [n.op_type for n in case.model.graph.node] == [operator]]
+    found = [case for case in found if keep(case.model.graph.node[0], *case.data_sets[0])]
     assert found
     return [pytest.param(*case.data_sets[0], id=case.name) for case in found]
+
+
+def is_plain_8_bit(node, inputs, outputs):
+    """Not in blocks, along the default axis, and between float32 and 8-bit integers."""
+    names = {str(getattr(array, "dtype", None)) for array in (*inputs, *outputs)}
+    return names <= {"float32", "int8", "uint8"} and all((a.name, a.i) == ("axis", 1) for a in node.attribute)
 
 
 @pytest.mark.parametrize(("inputs", "outputs"), cases_of("MatMulInteger"))
@@ -38,6 +45,17 @@ def test_qlinear_matmul(isa, inputs, outputs):
 def test_dynamic_quantize_linear(isa, inputs, outputs):
     for found, expected in zip(acl_py.quantize(inputs[0], np.uint8), outputs, strict=True):
         assert_same(found, expected, expected.dtype)
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), cases_of("QuantizeLinear", is_plain_8_bit))
+def test_quantize_linear(isa, inputs, outputs):
+    x, scale, zero = inputs
+    assert_same(acl_py.quantize(x, zero.dtype, axis=1, scale=scale, zero_point=zero)[0], outputs[0], zero.dtype)
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), cases_of("DequantizeLinear", is_plain_8_bit))
+def test_dequantize_linear(isa, inputs, outputs):
+    assert_same(acl_py.dequantize(*inputs, axis=1), outputs[0], np.float32)
 
 
 @pytest.mark.parametrize(("inputs", "outputs"), cases_of("MatMul"))

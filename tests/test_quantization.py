@@ -27,7 +27,7 @@ def test_scales_from_the_data(isa, rng, dtype, symmetric, axis, shape):
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])
-@pytest.mark.parametrize("scale", [1, 0.1, 3, 1e-42, 1e36])
+@pytest.mark.parametrize("scale", [1, 0.1, 3, 1e-42, 1e36, -1, -0.1])
 def test_ties_and_saturation(isa, dtype, scale):
     halves = np.arange(-601, 602, dtype=np.float32) / 2 * np.float32(scale)
     x = np.concatenate([halves, np.nextafter(halves, np.inf), np.nextafter(halves, -np.inf), np.float32([3e38, -3e38])])
@@ -49,6 +49,15 @@ def test_dequantize_subtracts_before_rounding(isa, rng, dtype):
     values, zero = full_range(rng, (37, 3), dtype).T, full_range(rng, 3, dtype)
     expected = (values.astype(np.int64) - zero[:, None]).astype(np.float32) * np.float32(0.3)
     assert_same(dequantize(values, 0.3, zero, axis=0), expected, np.float32)
+
+
+@pytest.mark.parametrize("axis", [1, -2, 7, (0, 5)])
+@pytest.mark.parametrize("scale", [0.5, [0.5]])
+def test_a_scalar_scale_ignores_the_axis(axis, scale):
+    assert dequantize(np.int32([2, -4, 6]), scale, axis=axis).tolist() == [1, -2, 3]
+    values, found_scale, zero = quantize([1, -2, 3], scale=scale, zero_point=[1], axis=axis)
+    assert (values.tolist(), found_scale.item(), zero.item()) == ([3, -3, 7], 0.5, 1)
+    assert dequantize(values, found_scale, zero, axis=axis).tolist() == [1, -2, 3]
 
 
 def test_other_floats_and_strides_are_read_as_float32(rng):

@@ -63,7 +63,7 @@ def test_fixed_point_on_ties_and_extremes(isa, rounding, multiplier):
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16])
 def test_scales_on_ties_and_extremes(isa, rounding, dtype):
     scales = [0, 1e-40, 2**-32, 2**-31, 2**-24, 2**-9, 0.1, 0.25, 0.5, 1 - 2**-33, 1, 1.5, 1e6, 3e38]
-    for scale in scales:
+    for scale in [*scales, -(2**-31), -0.1, -0.25, 2**-33 - 1, 2**-31 - 1, -1.5, -3e38]:
         sums = EXTREMES + around_ties(oracle.fixed_point(scale)[1])
         expected = oracle.requantize(sums, scale, 101, dtype, rounding)
         for columns in 1, 7, 64:
@@ -87,11 +87,23 @@ def test_clamp_comes_after_the_zero_point(isa, rounding, clamp):
     assert_same(apply(stage, sums, 21), oracle.requantize(sums, 0.5, 40, np.uint8, rounding, clamp), np.uint8)
 
 
+def test_negative_scales(isa):
+    a, b = np.int8([[2, 3]]), np.uint8([[0, 15], [9, 3]])
+    assert acl_py.matmul(a, b, b_zero_point=8, stage=Dequantize(1, [-0.5, 0.25])).tolist() == [[6.5, -0.25]]
+    assert acl_py.matmul(a, b, b_zero_point=8, stage=Dequantize(-2, [-0.5, 0.25])).tolist() == [[-13, 0.5]]
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+def test_a_broadcast_scale_is_that_of_each_column(isa, rounding):
+    stage = Requantize(np.broadcast_to(-0.3, 21), rounding=rounding)
+    assert_same(apply(stage, range(-50, 50), 21), oracle.requantize(range(-50, 50), -0.3, rounding=rounding), np.int8)
+
+
 @pytest.mark.parametrize("activation", ["relu", (-0.5, 0.25)])
 @pytest.mark.parametrize("shapes", [((), ()), ((3, 1, 1), (2, 1, 1, 1)), ((2, 3, 5, 1), (3, 1, 19))])
 def test_each_batch_has_its_own_scales(isa, rng, activation, shapes):
     a, b = full_range(rng, (2, 3, 5, 9), np.uint8), full_range(rng, (9, 19), np.int8)
-    a_scale, b_scale, bias = rng.random(shapes[0]) / 99, rng.random(shapes[1]) / 99, rng.normal(size=shapes[1])
+    a_scale, b_scale, bias = (rng.normal(size=shapes[axis]) / 99 for axis in (0, 1, 1))
     result = acl_py.matmul(a, b, stage=Dequantize(a_scale, b_scale, bias=bias, activation=activation))
     assert_same(result, oracle.dequantize(product(a, b), a_scale, b_scale, bias, activation), np.float32)
 

@@ -4,6 +4,7 @@ from acl_py._engine._product cimport Element, Product
 
 
 cdef cnp.ndarray as_array(str name, value)
+cdef cnp.ndarray as_operand(str name, value)
 cdef cnp.ndarray as_output(str name, value)
 cdef cnp.ndarray as_bytes(str name, value, bint to_write)
 cdef int element_of(str name, cnp.ndarray array, bint integer, bint floating) except -1

@@ -7,6 +7,9 @@ from libc.string cimport memset
 
 from acl_py._engine._product cimport FLOAT32, INT8, MAX_BATCH_AXES, UINT8
 
+from acl_py._bind import _slabs
+from acl_py._bind._advice import operand_error, unreadable_error
+
 cnp.import_array()
 
 cdef tuple _DTYPES = (np.dtype(np.int8), np.dtype(np.uint8), np.dtype(np.float32))
@@ -19,19 +22,61 @@ cdef cnp.ndarray as_array(str name, value):
         if hasattr(value, "mask"):
             raise TypeError(f"{name} must not be a masked array: fill it first")
         return np.asarray(value)
+    if hasattr(value, "toarray") and hasattr(value, "nnz"):
+        raise TypeError(f"{name} must be dense, not a sparse {type(value).__name__}: call its toarray() first")
     try:
-        if PyObject_CheckBuffer(value) and not isinstance(value, np.generic):
-            return np.asarray(memoryview(value))
         # NumPy before 2.1 makes DLPack arrays read-only, so __array__ is better where both exist.
-        if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
-            return np.from_dlpack(value)
-        return np.asarray(value)
+        if hasattr(value, "__array__"):
+            return np.asarray(value)
+        if PyObject_CheckBuffer(value):
+            return np.asarray(memoryview(value))
+        return np.from_dlpack(value) if hasattr(value, "__dlpack__") else np.asarray(value)
     except (TypeError, ValueError, BufferError, RuntimeError) as error:
-        raise TypeError(f"{name} cannot be read as an array in CPU memory: {error}") from error
+        raise unreadable_error(name, value, error) from error
 
 
 def read_array(str name, value):
     return as_array(name, value)
+
+
+cdef cnp.ndarray as_operand(str name, value):
+    """`as_array`, with booleans as uint8."""
+    cdef cnp.ndarray array = as_array(name, value)
+    if cnp.PyArray_TYPE(array) != cnp.NPY_BOOL:
+        return array
+    numbers = array.view(np.uint8)
+    if _slabs.extremes(numbers)[1] <= 1:
+        return numbers
+    # Any byte but 0 is true, and Pillow's masks hold 255.
+    return np.broadcast_to(_slabs.copied(_slabs.without_repeats(array), np.uint8), numbers.shape)
+
+
+def read_operand(str name, value):
+    return as_operand(name, value)
+
+
+cdef bint _same_elements(cnp.ndarray one, cnp.ndarray other) except -1:
+    if one.dtype != other.dtype or (<object>one).shape != (<object>other).shape:
+        return False
+    return one.size == 0 or (one.data == other.data and all([
+        one.shape[axis] == 1 or one.strides[axis] == other.strides[axis] for axis in range(one.ndim)
+    ]))
+
+
+cdef object _own_memory(value, cnp.ndarray array):
+    """A view of the memory of `value`, or None. `array` came from its `__array__`, which is free to copy."""
+    if cnp.PyArray_Check(value):
+        return array
+    try:
+        if PyObject_CheckBuffer(value):
+            return np.asarray(memoryview(value))
+        exported = np.from_dlpack(value)
+        if _same_elements(exported, array):
+            return exported if cnp.PyArray_ISWRITEABLE(exported) else array
+        # Two copies that are alive at once cannot share an address.
+        return exported if _same_elements(exported, np.from_dlpack(value)) else None
+    except (AttributeError, TypeError, ValueError, BufferError, RuntimeError):
+        return None
 
 
 cdef bint _axes_nest(cnp.ndarray array) noexcept:
@@ -49,9 +94,9 @@ cdef bint _axes_nest(cnp.ndarray array) noexcept:
 
 
 cdef cnp.ndarray as_output(str name, value):
-    cdef cnp.ndarray array = as_array(name, value)
-    if not cnp.PyArray_Check(value) and not PyObject_CheckBuffer(value) and not hasattr(value, "__dlpack__"):
-        raise TypeError(f"{name} must be an array to write into, not {type(value).__name__}")
+    cdef cnp.ndarray array = _own_memory(value, as_array(name, value))
+    if array is None:
+        raise TypeError(f"{name} must be an array to write into, but {type(value).__name__} does not lend its memory")
     if not cnp.PyArray_ISWRITEABLE(array):
         raise ValueError(f"{name} is read-only")
     if not cnp.PyArray_IS_C_CONTIGUOUS(array) and not _axes_nest(array):
@@ -72,8 +117,7 @@ cdef int element_of(str name, cnp.ndarray array, bint integer, bint floating) ex
         return INT8 if kind == cnp.NPY_INT8 else UINT8
     if floating and kind == cnp.NPY_FLOAT32 and cnp.PyArray_ISNOTSWAPPED(array):
         return FLOAT32
-    expected = "int8, uint8 or float32" if integer and floating else "int8 or uint8" if integer else "float32"
-    raise TypeError(f"{name} must be {expected}, not {array.dtype}")
+    raise operand_error(name, array.dtype, integer, floating)
 
 
 cdef object dtype_of(Element element):

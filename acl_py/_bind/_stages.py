@@ -1,12 +1,14 @@
 """Output stages: what `matmul` makes of each exact sum as it writes it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from acl_py import _stored
-from acl_py._bind import _values
+from acl_py._bind import _slabs, _values
+from acl_py._bind._arrays import read_array
 from acl_py._bind._values import Activation
 
 _ROUNDINGS = ("onnx", "gemmlowp", "ruy")
@@ -19,12 +21,30 @@ def _per_column(name: str, array: NDArray[Any]) -> NDArray[Any]:
     return array.reshape(() if array.size == 1 else -1)
 
 
+def _unbroadcast(convert: Callable[[NDArray[Any]], NDArray[Any]], array: NDArray[Any]) -> NDArray[Any]:
+    """Convert a repeated value only once. A stage cannot know yet whether a huge broadcast fits its product."""
+    distinct = _slabs.without_repeats(array)
+    return convert(array) if distinct is array else np.broadcast_to(convert(distinct), array.shape)
+
+
+def _floats(name: str, value: object) -> NDArray[np.float32]:
+    return _unbroadcast(lambda array: _values.checked_floats(name, array), _values.real_array(name, value))
+
+
+def _integers(name: str, value: object, low: int) -> NDArray[np.int32]:
+    if type(value) is int:
+        return _values.checked_integers(name, value, low, _INT32_MAX)
+    given = _per_column(name, read_array(name, value))
+    return _unbroadcast(lambda array: _values.checked_integers(name, array, low, _INT32_MAX), given)
+
+
 def _fixed_point_of(scale: NDArray[np.float64]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    fraction, exponent = np.frexp(scale)
-    multiplier = np.floor(fraction * 2.0**31 + 0.5)
-    carried = multiplier == 2.0**31
-    halved = np.where(carried, 2.0**30, multiplier)
-    return _values.frozen(halved, np.int32), _values.frozen(-(exponent + carried), np.int32)
+    fraction, exponent = np.frexp(_slabs.without_repeats(scale))
+    magnitude = np.floor(np.abs(fraction) * 2.0**31 + 0.5)
+    carried = magnitude == 2.0**31
+    multiplier = _values.frozen(np.asarray(np.copysign(np.where(carried, 2.0**30, magnitude), fraction)), np.int32)
+    shift = _values.frozen(np.asarray(-(exponent + carried)), np.int32)
+    return np.broadcast_to(multiplier, scale.shape), np.broadcast_to(shift, scale.shape)
 
 
 class _Immutable:
@@ -69,8 +89,8 @@ class Requantize(_Immutable):
         clamp: tuple[int, int] | None = None,
     ) -> None:
         self._set_output(zero_point, dtype, rounding, clamp)
-        single = _per_column("scale", _values.checked_scale("scale", scale))
-        double = _values.frozen(_values.real_array("scale", scale), np.float64).reshape(single.shape)
+        given = _per_column("scale", _values.real_array("scale", scale))
+        single, double = _floats("scale", given), _unbroadcast(lambda array: _values.frozen(array, np.float64), given)
         multiplier, shift = (None, None) if rounding == "onnx" else _fixed_point_of(double)
         self._set(scale=single, _given_scale=double, multiplier=multiplier, shift=shift)
 
@@ -90,11 +110,16 @@ class Requantize(_Immutable):
         stage._set_output(zero_point, dtype, rounding, clamp)
         if rounding == "onnx":
             raise ValueError("rounding='onnx' works in float32: give Requantize a scale, or use 'gemmlowp' or 'ruy'")
-        multipliers = _per_column("multiplier", _values.checked_integers("multiplier", multiplier, 0, _INT32_MAX))
-        shifts = _per_column("shift", _values.checked_integers("shift", shift, -_INT32_MAX, _INT32_MAX))
+        multipliers, shifts = _integers("multiplier", multiplier, 0), _integers("shift", shift, -_INT32_MAX)
         if multipliers.ndim and shifts.ndim and multipliers.size != shifts.size:
             raise ValueError(f"multiplier has length {multipliers.size}, but shift has length {shifts.size}")
         stage._set(scale=None, _given_scale=None, multiplier=multipliers, shift=shifts)
+        return stage
+
+    def _with_fixed_point(self, multiplier: NDArray[np.int32], shift: NDArray[np.int32]) -> "Requantize":
+        """This stage for some of its columns, whose multipliers are negative where their scales were."""
+        stage = Requantize.fixed_point(0, shift, self.zero_point, self.dtype, rounding=self.rounding, clamp=self.clamp)
+        stage._set(multiplier=_integers("multiplier", multiplier, -_INT32_MAX))
         return stage
 
     def _set_output(self, zero_point: object, dtype: object, rounding: str, clamp: tuple[int, int] | None) -> None:
@@ -150,9 +175,9 @@ class Dequantize(_Immutable):
         activation: Activation = None,
     ) -> None:
         self._set(
-            a_scale=_values.checked_scale("a_scale", a_scale),
-            b_scale=_values.checked_scale("b_scale", b_scale),
-            bias=None if bias is None else _values.checked_floats("bias", bias),
+            a_scale=_floats("a_scale", a_scale),
+            b_scale=_floats("b_scale", b_scale),
+            bias=None if bias is None else _floats("bias", bias),
             activation=_values.checked_activation(activation),
             _bounds=_values.activation_bounds(activation),
         )

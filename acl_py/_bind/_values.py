@@ -1,4 +1,4 @@
-"""Checks on scales, biases, zero points and activations. Each returns a private, read-only copy."""
+"""Checks on scales, biases, zero points and activations. Each `checked_` array is a private, read-only copy."""
 
 import math
 import numbers
@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from acl_py._bind import _slabs
 from acl_py._bind._arrays import read_array
 
 Activation: TypeAlias = str | tuple[float, float] | None
@@ -15,8 +16,7 @@ _NAMED_ACTIVATIONS = {"relu": (0.0, math.inf), "relu6": (0.0, 6.0)}
 
 
 def frozen(array: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
-    with np.errstate(over="ignore"):
-        copy = np.array(array, dtype=dtype, order="C")
+    copy = _slabs.copied(array, dtype)
     copy.flags.writeable = False
     return copy
 
@@ -31,42 +31,77 @@ def checked_dtype(name: str, value: Any, allowed: tuple[str, ...]) -> np.dtype[A
     return dtype
 
 
+def _is_float(dtype: np.dtype[Any]) -> bool:
+    """NumPy knows those of other packages, such as ml_dtypes' bfloat16, only by their casts."""
+    return dtype.kind == "f" or (dtype.kind == "V" and np.can_cast(dtype, "f4") and not np.can_cast(dtype, "i8"))
+
+
+def _numbers(name: str, value: Any) -> NDArray[Any]:
+    """PyTorch gives NumPy neither the floats that NumPy lacks nor a tensor that records gradients."""
+    if getattr(getattr(value, "dtype", None), "is_floating_point", None) is True and hasattr(value, "detach"):
+        value = value.detach()
+        if value.element_size() < 4 and not str(value.dtype).endswith(".float16"):
+            try:
+                value = value.float()
+            except NotImplementedError:
+                raise TypeError(f"{name} has dtype {value.dtype}, which cannot be widened to float32") from None
+    return read_array(name, value)
+
+
 def real_array(name: str, value: object) -> NDArray[Any]:
-    array = read_array(name, value)
-    if array.dtype.kind not in "fiu":
+    """Integers, or floats of any type that `astype` widens."""
+    array = _numbers(name, value)
+    if array.dtype.kind not in "iu" and not _is_float(array.dtype):
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
     return array
 
 
-def checked_floats(name: str, value: object) -> NDArray[np.float32]:
-    array = frozen(real_array(name, value), np.float32)
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} must be finite in float32, but holds {'NaN' if np.isnan(array).any() else 'inf'}")
+def float_array(name: str, value: object) -> NDArray[Any]:
+    """Floats of any type that `astype` widens, or Python's integers. Check its shape before `as_float32` copies it."""
+    array = _numbers(name, value)
+    if not _is_float(array.dtype) and not (array.dtype.kind == "i" and isinstance(value, int | list | tuple)):
+        raise TypeError(f"{name} must hold floating-point numbers, not {array.dtype}")
     return array
 
 
-def checked_scale(name: str, value: object) -> NDArray[np.float32]:
-    given = real_array(name, value)
-    if given.size and given.min() < 0:
-        raise ValueError(f"{name} must not be negative, but holds {given.min()}")
-    return checked_floats(name, given)
+def as_float32(name: str, value: object) -> NDArray[np.float32]:
+    """C-ordered and aligned. Other float types are rounded to float32, in which all quantization works."""
+    return _slabs.contiguous(float_array(name, value), np.float32)
+
+
+def checked_floats(name: str, value: object) -> NDArray[np.float32]:
+    array = frozen(real_array(name, value), np.float32)
+    for slab in _slabs.slabs(array.shape):
+        if not np.isfinite(array[slab]).all():
+            cause = "NaN" if np.isnan(array[slab]).any() else "inf"
+            raise ValueError(f"{name} must be finite in float32, but holds {cause}")
+    return array
+
+
+checked_scale = checked_floats
 
 
 def checked_integers(name: str, value: object, low: int, high: int, dtype: DTypeLike = np.int32) -> NDArray[Any]:
     array = read_array(name, value)
     if type(value) is int:
-        extremes = [value]
+        extremes = value, value
     elif array.dtype.kind in "iu":
-        extremes = [int(array.min()), int(array.max())] if array.size else []
+        extremes = _slabs.extremes(array)
     else:
         raise TypeError(f"{name} must hold integers, not {array.dtype}")
-    for extreme in extremes:
+    for extreme in extremes if array.size else ():
         if not low <= extreme <= high:
             raise ValueError(f"{name} must be from {low} to {high}, but holds {extreme}")
     return frozen(array, dtype)
 
 
-def as_float(name: str, value: numbers.Real) -> float:
+def as_float(name: str, value: Any) -> float:
+    """A real number, which may be a scalar of any float type."""
+    if not isinstance(value, numbers.Real):
+        scalar = _numbers(name, value) if getattr(value, "shape", None) == () else None
+        if scalar is None or not _is_float(scalar.dtype):
+            raise TypeError(f"{name} must be a real number, not {type(value).__name__}")
+        value = scalar
     try:
         return float(value)
     except OverflowError:
@@ -75,14 +110,13 @@ def as_float(name: str, value: numbers.Real) -> float:
 
 def checked_bounds(name: str, value: Any) -> tuple[float, float]:
     try:
-        low, high = value
+        first, second = value
     except (TypeError, ValueError):
         raise TypeError(f"{name} must be a pair (low, high), not {value!r}") from None
-    if not (isinstance(low, numbers.Real) and isinstance(high, numbers.Real)):
-        raise TypeError(f"{name} must be a pair of numbers, not {value!r}")
+    low, high = as_float(f"{name}'s low", first), as_float(f"{name}'s high", second)
     if not low <= high:
         raise ValueError(f"{name} has low above high, or NaN: {value!r}")
-    return as_float(name, low), as_float(name, high)
+    return low, high
 
 
 def checked_activation(activation: object) -> Activation:

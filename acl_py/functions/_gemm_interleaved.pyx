@@ -75,7 +75,7 @@ cdef class GemmInterleaved:
         if isinstance(b, PackedMatrix):
             raise TypeError("b must be a plain array, not a PackedMatrix: pretranspose_b=True packs it once")
         _bind(a, b, c, alpha, beta, None)
-        arrays = as_array("a", a), as_array("b", b), as_array("c", c)
+        arrays = as_array("a", a), as_array("b", b), as_output("c", c)
         configuration = {
             "arrays": arrays, "layouts": _layouts(arrays), "factors": (alpha, beta), "given_b": b,
             "pretranspose_b": bool(pretranspose_b), "packed": None,

@@ -1,29 +1,25 @@
 """`quantize` and `dequantize`."""
 
+import sys
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from acl_py._bind import _quantize, _values
+from acl_py._bind import _quantize, _slabs, _values
 from acl_py._bind._arrays import read_array
 from acl_py._bind._checks import checked_integer
+from acl_py._bind._values import as_float32 as as_float32
 
 Axis: TypeAlias = int | tuple[int, ...] | None
 
 
-def as_float32(name: str, value: object) -> NDArray[np.float32]:
-    """Other float types are rounded to float32, in which all quantization works."""
-    array = read_array(name, value)
-    if array.dtype.kind != "f" and not (array.dtype.kind == "i" and isinstance(value, int | list | tuple)):
-        raise TypeError(f"{name} must hold floating-point numbers, not {array.dtype}")
-    with np.errstate(over="ignore"):
-        return np.require(array, np.float32, ["C", "A"])
+def _axes(axis: Axis) -> tuple[int, ...]:
+    return () if axis is None else tuple(axis) if isinstance(axis, tuple | list) else (axis,)
 
 
 def _parameter_shape(axis: Axis, shape: tuple[int, ...]) -> tuple[int, ...]:
-    given = () if axis is None else axis if isinstance(axis, tuple | list) else (axis,)
-    axes = [checked_integer("axis", one, -len(shape), len(shape) - 1) % len(shape) for one in given]
+    axes = [checked_integer("axis", one, -len(shape), len(shape) - 1) % len(shape) for one in _axes(axis)]
     if len(set(axes)) < len(axes):
         raise ValueError(f"axis {axis} names an axis twice")
     return tuple(length if index in axes else 1 for index, length in enumerate(shape))
@@ -31,9 +27,11 @@ def _parameter_shape(axis: Axis, shape: tuple[int, ...]) -> tuple[int, ...]:
 
 def _aligned_to(name: str, parameter: NDArray[Any], axis: Axis, shape: tuple[int, ...]) -> NDArray[Any]:
     """Give a scale or zero point as many axes as the values have."""
-    allowed = _parameter_shape(axis, shape)
-    if parameter.size == 1:
+    if parameter.size == 1:  # as in ONNX, the axis is then ignored, and may be out of range
+        for one in _axes(axis):
+            checked_integer("axis", one, -sys.maxsize, sys.maxsize)
         return parameter.reshape((1,) * len(shape))
+    allowed = _parameter_shape(axis, shape)
     if parameter.ndim == 1 and axis is None:
         raise ValueError(f"{name} has {parameter.size} values, so axis must say which axis they belong to")
     if parameter.ndim == 1 and np.size(axis or 0) == 1:
@@ -51,10 +49,14 @@ def _checked_parameters(
     scale: object, zero_point: object, dtype: np.dtype[Any], axis: Axis, shape: tuple[int, ...]
 ) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
     limits = np.iinfo(dtype)
-    scales = _aligned_to("scale", _values.checked_scale("scale", scale), axis, shape)
-    zeros = _values.checked_integers("zero_point", zero_point, limits.min, limits.max)
-    scales, zeros = np.broadcast_arrays(scales, _aligned_to("zero_point", zeros, axis, shape))
-    return scales.copy(), zeros.copy()
+    given_scales = _aligned_to("scale", _values.real_array("scale", scale), axis, shape)
+    given_zeros = _aligned_to("zero_point", read_array("zero_point", zero_point), axis, shape)
+    scales = _values.checked_floats("scale", given_scales)
+    zeros = _values.checked_integers(
+        "zero_point", zero_point if type(zero_point) is int else given_zeros, limits.min, limits.max
+    )
+    scales, zeros = np.broadcast_arrays(scales, zeros)
+    return _slabs.contiguous(scales, np.float32), _slabs.contiguous(zeros, np.int32)
 
 
 def quantize_named(
@@ -68,7 +70,7 @@ def quantize_named(
     threads: int | None = None,
 ) -> tuple[NDArray[Any], Any, Any]:
     """`quantize`, with errors that call the input `name`."""
-    real = as_float32(name, x)
+    real = _values.float_array(name, x)
     values = np.empty(real.shape, _values.checked_dtype("dtype", dtype, ("int8", "uint8")))
     middle = 128 if values.dtype == np.uint8 else 0
     if not isinstance(symmetric, int | np.bool_ | None):
@@ -79,6 +81,7 @@ def quantize_named(
         shape = _parameter_shape(axis, real.shape)
         scales, zeros = np.empty(shape, np.float32), np.empty(shape, np.int32)
         symmetric = values.dtype == np.int8 if symmetric is None else symmetric
+        real = _slabs.contiguous(real, np.float32)
         _quantize.choose_scales(name, real, values, scales, zeros, symmetric, threads)
     else:
         zero_point = (middle if symmetric else 0) if zero_point is None else zero_point
@@ -87,12 +90,13 @@ def quantize_named(
             raise ValueError("scale must not be 0 in float32")
         if symmetric and (zeros != middle).any():
             raise ValueError(f"symmetric=True means a zero_point of {middle} for {values.dtype}")
-    _quantize.convert(name, real, values, scales, zeros, True, threads)
+    _quantize.convert(name, _slabs.contiguous(real, np.float32), values, scales, zeros, True, threads)
 
     returned = scales.shape
     if not isinstance(axis, tuple | list):
-        returned = (scales.size,) if axis is not None else () if scales.size == 1 else returned
-    return values, scales.reshape(returned)[()], zeros.astype(values.dtype).reshape(returned)[()]
+        is_per_axis = axis is not None and -real.ndim <= axis < real.ndim
+        returned = (scales.size,) if is_per_axis else () if scales.size == 1 else returned
+    return values, scales.copy().reshape(returned)[()], zeros.astype(values.dtype).reshape(returned)[()]
 
 
 def quantize(
@@ -114,12 +118,17 @@ def quantize(
 
 
 def dequantize(
-    values: object, scale: ArrayLike, zero_point: ArrayLike = 0, *, axis: Axis = None, threads: int | None = None
+    values: object,
+    scale: ArrayLike,
+    zero_point: ArrayLike | None = 0,
+    *,
+    axis: Axis = None,
+    threads: int | None = None,
 ) -> NDArray[np.float32]:
     """Return float32 `(values - zero_point) * scale` for int8, uint8, int16 or int32 `values`."""
     array = read_array("values", values)
     dtype = _values.checked_dtype("the dtype of values", array.dtype, ("int8", "uint8", "int16", "int32"))
-    scales, zeros = _checked_parameters(scale, zero_point, dtype, axis, array.shape)
     real = np.empty(array.shape, np.float32)
-    _quantize.convert("values", real, np.require(array, requirements=["C", "A"]), scales, zeros, False, threads)
+    scales, zeros = _checked_parameters(scale, 0 if zero_point is None else zero_point, dtype, axis, array.shape)
+    _quantize.convert("values", real, _slabs.contiguous(array, dtype), scales, zeros, False, threads)
     return real

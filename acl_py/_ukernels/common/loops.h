@@ -6,7 +6,7 @@ ACL_INLINE vfloat at_most(vfloat x, vfloat high);
 ACL_INLINE vint clamp_int(vint x, vint low, vint high);
 /* Ties to even; |x| < 2^22. */
 ACL_INLINE vint round_to_int(vfloat x);
-/* floor((x * m + nudge) / 2^31), for m and nudge not negative. */
+/* floor((x * m + nudge) / 2^31), for m above INT32_MIN and nudge not negative. */
 ACL_INLINE vint multiply_high(vint x, vint m, vint nudge);
 /* a * b + c, fused or not. */
 ACL_INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c);

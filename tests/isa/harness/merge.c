@@ -89,6 +89,7 @@ static acl_merge random_merge(acl_stage stage, ptrdiff_t cols)
     } else {
         int32_t *const multipliers = integers(cols, 32);
         for (ptrdiff_t i = 0; i < cols; i++) multipliers[i] = random_bits() % 4 ? multipliers[i] & INT32_MAX : 1 << 30;
+        for (ptrdiff_t i = 0; i < cols; i++) multipliers[i] *= random_bits() % 4 ? 1 : -1;
         m.multiplier = multipliers, m.right_shift = shifts(cols, most_shift);
         m.left_shift = random_bits() & 1 ? shifts(cols, most_shift) : NULL;
         m.out_size = random_between(1, 2);
