@@ -8,6 +8,9 @@ ACL_INLINE vint clamp_int(vint x, vint low, vint high) { return vminq_s32(vmaxq_
 ACL_INLINE vint round_to_int(vfloat x) { return vcvtnq_s32_f32(x); }
 ACL_INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c) { return vfmaq_f32(c, a, b); }
 ACL_INLINE vushort load_widened(const void *from) { return vmovl_u8(vld1_u8(from)); }
+ACL_INLINE vushort load_sign_extended(const void *from) { return (vushort)vmovl_s8(vld1_s8(from)); }
+ACL_INLINE vuint add_pairs(vuint first, vuint second) { return vpaddq_u32(first, second); }
+ACL_INLINE unsigned lanes_at_least(vfloat x, vfloat bar) { return vaddvq_u32(vcgeq_f32(x, bar) & (vuint){1, 2, 4, 8}); }
 
 ACL_INLINE vint multiply_high(vint x, vint m, vint nudge)
 {

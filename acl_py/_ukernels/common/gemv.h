@@ -2,6 +2,8 @@
 #ifndef ACL_GEMV_H
 #define ACL_GEMV_H
 
+#include "dots.h"
+
 /* Rows of memory read side by side. Integer sums wrap, hence the unsigned accumulators. */
 enum { GEMV_STREAMS = 8 };
 
@@ -26,25 +28,6 @@ ACL_INLINE void prefetch_next_lines(const acl_source *m, ptrdiff_t line, ptrdiff
 }
 
 /* Depth is adjacent: one dot product for each of `count` lines. */
-ACL_INLINE void integer_dots(const acl_source *m, ptrdiff_t line, const int16_t *x, uint32_t *sums, const int count)
-{
-    vuint acc[GEMV_STREAMS] = {{0}};
-    ptrdiff_t depth = 0;
-    for (; depth + 2 * LANES <= m->depth; depth += 2 * LANES) {
-        prefetch_next_lines(m, line, depth, count);
-        ACL_UNROLL for (int i = 0; i < count; i++) {
-            const vushort values = load_widened(m->data + (line + i) * m->line_stride + depth) ^ m->flip;
-            acc[i] += (vuint)dot_pairs((vint)values, load_int(x + depth));
-        }
-    }
-    ACL_UNROLL for (int i = 0; i < count; i++) {
-        uint32_t sum = 0;
-        for (int lane = 0; lane < LANES; lane++) sum += acc[i][lane];
-        for (ptrdiff_t d = depth; d < m->depth; d++) sum += integer_term(m, line + i, d, x);
-        sums[line + i] = sum;
-    }
-}
-
 ACL_INLINE void float_dots(const acl_source *m, ptrdiff_t line, const float *x, float *sums, const int count)
 {
     vfloat acc[GEMV_STREAMS] = {{0}};
@@ -109,8 +92,7 @@ static void integer_gemv(const acl_source *matrix, const int16_t *x, int32_t *si
     uint32_t *sums = (uint32_t *)signed_sums;
     ptrdiff_t i = 0;
     if (m.depth_stride == 1) {
-        for (; i + GEMV_STREAMS <= m.lines; i += GEMV_STREAMS) integer_dots(&m, i, x, sums, GEMV_STREAMS);
-        for (; i < m.lines; i++) integer_dots(&m, i, x, sums, 1);
+        integer_dots(&m, x, signed_sums, NULL, 1, 0);
         return;
     }
     const ptrdiff_t whole = m.lines - m.lines % (2 * LANES);

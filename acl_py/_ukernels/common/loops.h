@@ -12,8 +12,13 @@ ACL_INLINE vint multiply_high(vint x, vint m, vint nudge);
 ACL_INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c);
 /* In each 32-bit lane, the sum of the products of its two signed 16-bit halves. */
 ACL_INLINE vint dot_pairs(vint a, vint b);
-/* 2 * LANES unsigned bytes, as 16-bit values. */
+/* 2 * LANES unsigned bytes, or signed ones, as 16-bit values. */
 ACL_INLINE vushort load_widened(const void *from);
+ACL_INLINE vushort load_sign_extended(const void *from);
+/* The sums of neighbouring lanes of `first`, then of `second`. */
+ACL_INLINE vuint add_pairs(vuint first, vuint second);
+/* Bit i says whether x[i] >= bar[i], which is false for NaN. */
+ACL_INLINE unsigned lanes_at_least(vfloat x, vfloat bar);
 /* The low `size` bytes (1 or 2) of each lane of `first`, then of `second`. */
 ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size);
 

@@ -8,6 +8,7 @@
 typedef int32_t vint __attribute__((vector_size(ACL_VECTOR_BYTES)));
 typedef uint32_t vuint __attribute__((vector_size(ACL_VECTOR_BYTES)));
 typedef float vfloat __attribute__((vector_size(ACL_VECTOR_BYTES)));
+typedef int16_t vshort __attribute__((vector_size(ACL_VECTOR_BYTES)));
 typedef uint16_t vushort __attribute__((vector_size(ACL_VECTOR_BYTES)));
 
 enum { LANES = ACL_VECTOR_BYTES / 4 };

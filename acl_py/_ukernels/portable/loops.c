@@ -32,6 +32,19 @@ ACL_INLINE vushort load_widened(const void *from)
     return __builtin_convertvector(bytes, vushort);
 }
 
+ACL_INLINE vushort load_sign_extended(const void *from) { return (vushort)((vshort)(load_widened(from) << 8) >> 8); }
+
+ACL_INLINE vuint add_pairs(vuint first, vuint second)
+{
+    return (vuint){first[0], first[2], second[0], second[2]} + (vuint){first[1], first[3], second[1], second[3]};
+}
+
+ACL_INLINE unsigned lanes_at_least(vfloat x, vfloat bar)
+{
+    const vint bits = (x >= bar) & (vint){1, 2, 4, 8};
+    return bits[0] | bits[1] | bits[2] | bits[3];
+}
+
 ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size)
 {
     for (int i = 0; i < 2 * LANES; i++) {

@@ -31,6 +31,18 @@ ACL_INLINE vushort load_widened(const void *from)
     return (vushort)_mm256_cvtepu8_epi16(_mm_loadu_si128((const __m128i *)from));
 }
 
+ACL_INLINE vushort load_sign_extended(const void *from)
+{
+    return (vushort)_mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i *)from));
+}
+
+ACL_INLINE vuint add_pairs(vuint first, vuint second)
+{
+    return (vuint)_mm256_permute4x64_epi64(_mm256_hadd_epi32((__m256i)first, (__m256i)second), 0xD8);
+}
+
+ACL_INLINE unsigned lanes_at_least(vfloat x, vfloat bar) { return _mm256_movemask_ps((vfloat)(x >= bar)); }
+
 ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size)
 {
     const int32_t mask = size == 1 ? 0xFF : 0xFFFF;

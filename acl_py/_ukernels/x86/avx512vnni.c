@@ -28,6 +28,20 @@ ACL_INLINE vushort load_widened(const void *from)
     return (vushort)_mm512_cvtepu8_epi16(_mm256_loadu_si256((const __m256i *)from));
 }
 
+ACL_INLINE vushort load_sign_extended(const void *from)
+{
+    return (vushort)_mm512_cvtepi8_epi16(_mm256_loadu_si256((const __m256i *)from));
+}
+
+ACL_INLINE vuint add_pairs(vuint first, vuint second)
+{
+    const vint even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    return (vuint)_mm512_permutex2var_epi32((__m512i)first, (__m512i)even, (__m512i)second)
+           + (vuint)_mm512_permutex2var_epi32((__m512i)first, (__m512i)(even + 1), (__m512i)second);
+}
+
+ACL_INLINE unsigned lanes_at_least(vfloat x, vfloat bar) { return _mm512_cmp_ps_mask(x, bar, _CMP_GE_OQ); }
+
 ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size)
 {
     if (size == 2) {

@@ -25,7 +25,7 @@ void check_gemv(const acl_loops *loops)
 {
     for (int item = 1; item <= 4; item += 3)
         for (int size = 1; size <= 100; size++) {
-            check_one(loops, random_between(1, 20), size, item, DEPTH_ADJACENT);
+            check_one(loops, random_between(1, size % 8 ? 20 : 700), size, item, DEPTH_ADJACENT);
             check_one(loops, size, random_between(1, 20), item, LINES_ADJACENT);
         }
 }
