@@ -104,6 +104,10 @@ cdef cnp.ndarray as_output(str name, value):
     return array
 
 
+def write_array(str name, value):
+    return as_output(name, value)
+
+
 cdef cnp.ndarray as_bytes(str name, value, bint to_write):
     cdef cnp.ndarray array = as_output(name, value) if to_write else as_array(name, value)
     if not cnp.PyArray_IS_C_CONTIGUOUS(array) or array.dtype.hasobject:

@@ -1,13 +1,16 @@
 """VNNI through SIMDe, and older processors through qemu. Run by .ci/emulated."""
 
 import functools
+import os
 import sys
+from pathlib import Path
 
 import pytest
 from builds import HERE, Build, assert_harness_passes, run
 from machines import assert_chooses_and_agrees, assert_core_tests_pass
 
 PRINT_ISA = "import acl_py; print(acl_py.current_isa())"
+PLAIN_NUMPY = Path(os.environ["ACL_PY_PLAIN_NUMPY"])
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +19,14 @@ def simde(tmp_path_factory):
 
 
 def python_on(cpu):
-    return functools.partial(run, "qemu-x86_64", "-cpu", cpu, sys.executable, cwd=HERE)
+    """With a NumPy that has no OpenBLAS, which OPENBLAS_CORETYPE can make use instructions that `cpu` lacks."""
+    libraries = PLAIN_NUMPY / "usr/lib/x86_64-linux-gnu"
+    paths = {
+        "PYTHONPATH": [PLAIN_NUMPY / "usr/lib/python3/dist-packages"],
+        "LD_LIBRARY_PATH": [libraries, libraries / "blas", libraries / "lapack"],
+    }
+    variables = {name: ":".join(map(str, filter(None, [*own, os.getenv(name)]))) for name, own in paths.items()}
+    return functools.partial(run, "qemu-x86_64", "-cpu", cpu, sys.executable, cwd=HERE, **variables)
 
 
 def test_vnni_kernels_match_the_oracle(simde):
