@@ -14,6 +14,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 UKERNELS = Path("acl_py/_ukernels")
+RUNTIME = Path("acl_py/runtime")
 ISA_MODULE = "acl_py._ukernels._isa"
 OPENMP_MODULE = "acl_py.runtime._team"
 
@@ -139,8 +140,8 @@ def extension_of(path: Path) -> Extension:
     return Extension(
         ".".join(path.with_suffix("").parts),
         [str(path)],
-        include_dirs=[str(UKERNELS), numpy.get_include()],
-        depends=[str(UKERNELS / "ukernel.h")],
+        include_dirs=[str(UKERNELS), str(RUNTIME), numpy.get_include()],
+        depends=[str(UKERNELS / "ukernel.h"), *map(str, RUNTIME.rglob("*.h"))],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
         extra_compile_args=[flag for flag in COMMON_FLAGS if not (IS_QUICK and flag == "-O3")],
     )

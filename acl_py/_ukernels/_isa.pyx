@@ -3,8 +3,6 @@
 import os
 import warnings
 
-from acl_py._ukernels._caches import read_cache_sizes
-
 
 cdef extern from "ukernel.h" nogil:
     ctypedef struct acl_registry_entry:
@@ -16,6 +14,9 @@ cdef extern from "ukernel.h" nogil:
 
 cdef extern from "self_check.h" nogil:
     const char* acl_self_check(const acl_isa* isa)
+
+cdef extern from "system.h":
+    size_t acl_cache_size(int level)
 
 
 cdef Machine _machine
@@ -87,5 +88,8 @@ def select_isa(name):
             return
 
 
-_machine.l1_size, _machine.l2_size, _machine.l3_size = read_cache_sizes()
+# Typical sizes where the system does not say.
+_machine.l1_size = acl_cache_size(1) or 32 << 10
+_machine.l2_size = acl_cache_size(2) or 512 << 10
+_machine.l3_size = acl_cache_size(3) or 8 << 20
 select_isa(os.environ.get("ACL_PY_ISA") or available_isas()[0])

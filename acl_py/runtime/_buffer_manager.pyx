@@ -10,9 +10,10 @@ from libc.stdlib cimport free, malloc
 
 from acl_py.runtime cimport _posix as posix
 from acl_py.runtime cimport _ring as ring
-from acl_py.runtime._gate cimport POLL_MILLISECONDS, now
+from acl_py.runtime._gate cimport POLL_MILLISECONDS
 from acl_py.runtime._integers cimport checked_integer
 from acl_py.runtime._status cimport ABORTED, OK, OUT_OF_TURN, TIMED_OUT, Status
+from acl_py.runtime._system cimport now
 
 
 cdef int64_t _checked_index(index) except -1:

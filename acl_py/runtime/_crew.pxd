@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from acl_py.runtime._status cimport Status
 from acl_py.runtime._team cimport Task, Team
@@ -12,6 +12,7 @@ cdef struct Crew:
     bint polls_signals
     double next_poll
     int64_t status
+    uint64_t callers_float_mode
 
 cdef int threads_worth(double microseconds, int threads) noexcept nogil
 cdef void crew_hire(Crew* crew, int threads, bint polls_signals) noexcept nogil
@@ -20,3 +21,5 @@ cdef void crew_run(Crew* crew, int threads, Task task, void* context) noexcept n
 cdef void crew_share(Crew* crew, Py_ssize_t items, ItemTask task, void* context) noexcept nogil
 cdef void crew_fail(Crew* crew, Status status) noexcept nogil
 cdef bint crew_stopped(Crew* crew, int thread_id) noexcept nogil
+cdef void crew_enter_foreign_code(Crew* crew) noexcept nogil
+cdef void crew_leave_foreign_code(Crew* crew) noexcept nogil

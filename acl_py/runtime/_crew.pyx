@@ -1,11 +1,11 @@
 """The threads of one call: sharing out its work, and stopping it on an error or Ctrl-C."""
 
-import threading
-
 from acl_py.runtime cimport _posix as posix
-from acl_py.runtime._gate cimport FOREVER, POLL_MILLISECONDS, now
+from acl_py.runtime._float_mode cimport STANDARD_FLOATS, swap_float_mode
+from acl_py.runtime._gate cimport FOREVER, POLL_MILLISECONDS
 from acl_py.runtime._integers cimport share_start
-from acl_py.runtime._status cimport INTERRUPTED, OK
+from acl_py.runtime._status cimport FORKED, INTERRUPTED, OK
+from acl_py.runtime._system cimport after_fork, now
 from acl_py.runtime._team cimport Seat, team_acquire, team_excuse_latecomers, team_finish, team_release, team_start
 from acl_py.runtime._threads cimport MAX_THREADS, default_threads
 
@@ -13,6 +13,13 @@ from acl_py.runtime._threads cimport MAX_THREADS, default_threads
 cdef extern from "Python.h":
     int check_signals_leaving_error "PyErr_CheckSignals"()
     unsigned long PyThread_get_thread_ident() nogil
+    int Py_AddPendingCall(int (*)(void*) noexcept, void*)
+
+cdef extern from * nogil:
+    """
+    static __thread int acl_tasks_under_way;
+    """
+    int acl_tasks_under_way  # on this thread as thread 0; the others are known by their OpenMP region
 
 
 cdef enum:
@@ -25,7 +32,7 @@ cdef struct Sharing:
     void* context
 
 # Only the main thread runs signal handlers, so no other has a reason to take the GIL.
-cdef unsigned long _main_thread = threading.main_thread().ident
+cdef unsigned long _main_thread = PyThread_get_thread_ident()
 
 
 cdef int threads_worth(double microseconds, int threads) noexcept nogil:
@@ -35,8 +42,10 @@ cdef int threads_worth(double microseconds, int threads) noexcept nogil:
 
 
 cdef void crew_hire(Crew* crew, int threads, bint polls_signals) noexcept nogil:
-    """`crew.size` is then what was really granted, from 1 to `threads`."""
-    crew.team = team_acquire(threads) if threads > 1 else NULL
+    """`crew.size` is then what was really granted, from 1 to `threads`; inside another crew's task it is 1.
+    The calling thread is in the standard floating-point mode until crew_dismiss, which must follow."""
+    crew.callers_float_mode = swap_float_mode(STANDARD_FLOATS)
+    crew.team = team_acquire(threads) if threads > 1 and not acl_tasks_under_way else NULL
     crew.size = min(crew.team.hired, <int>crew.team.size) if crew.team else 1
     crew.status = OK
     crew.polls_signals = polls_signals and PyThread_get_thread_ident() == _main_thread
@@ -47,6 +56,7 @@ cdef void crew_hire(Crew* crew, int threads, bint polls_signals) noexcept nogil:
 cdef Status crew_dismiss(Crew* crew) noexcept nogil:
     if crew.team:
         team_release(crew.team)
+    swap_float_mode(crew.callers_float_mode)
     return <Status>crew.status
 
 
@@ -54,16 +64,29 @@ cdef void crew_fail(Crew* crew, Status status) noexcept nogil:
     posix.replace(&crew.status, OK, status)
 
 
-cdef bint _signal_handler_raised() noexcept with gil:
-    return check_signals_leaving_error() != 0
+cdef void crew_enter_foreign_code(Crew* crew) noexcept nogil:
+    """A user's kernel or callback runs in the caller's floating-point mode, on whichever thread."""
+    swap_float_mode(crew.callers_float_mode)
+
+
+cdef void crew_leave_foreign_code(Crew* crew) noexcept nogil:
+    swap_float_mode(STANDARD_FLOATS)
+    if crew.team and crew.team.is_lost:
+        crew_fail(crew, FORKED)
+
+
+cdef void _run_signal_handlers(Crew* crew) noexcept with gil:
+    crew_enter_foreign_code(crew)
+    if check_signals_leaving_error():
+        crew.polls_signals = False
+        posix.store(&crew.status, INTERRUPTED)
+    crew_leave_foreign_code(crew)
 
 
 cdef bint crew_stopped(Crew* crew, int thread_id) noexcept nogil:
     """Whether to give up. Long tasks ask between blocks; thread 0's asking is what notices Ctrl-C."""
     if thread_id == 0 and crew.polls_signals and now() >= crew.next_poll:
-        if _signal_handler_raised():
-            crew.polls_signals = False
-            posix.store(&crew.status, INTERRUPTED)
+        _run_signal_handlers(crew)
         crew.next_poll = now() + 1e-3 * POLL_MILLISECONDS
     return posix.load(&crew.status) != OK
 
@@ -75,11 +98,14 @@ cdef void _join(Crew* crew) noexcept nogil:
 
 cdef void crew_run(Crew* crew, int threads, Task task, void* context) noexcept nogil:
     """Run `task` on each of the crew's first `threads` threads at once, so that they may wait for each other."""
+    global acl_tasks_under_way
+    acl_tasks_under_way += 1
     if threads > 1:
         team_start(crew.team, threads, task, context)
     task(context, 0)
     if threads > 1:
         _join(crew)
+    acl_tasks_under_way -= 1
 
 
 cdef void _take_items(void* argument, int thread_id) noexcept nogil:
@@ -98,21 +124,24 @@ cdef void _take_items(void* argument, int thread_id) noexcept nogil:
 cdef void crew_share(Crew* crew, Py_ssize_t items, ItemTask task, void* context) noexcept nogil:
     """Run `task` once for each item. A thread starts on a range of its own, which keeps the same data
     in its cache from call to call, and then helps with the others'."""
+    global acl_tasks_under_way
     cdef Sharing sharing = Sharing(crew, <int>min(<Py_ssize_t>crew.size, items), task, context)
     cdef Py_ssize_t i
+    acl_tasks_under_way += 1
     if sharing.threads <= 1:
         for i in range(items):
             if crew_stopped(crew, 0):
-                return
+                break
             task(context, i, 0)
-        return
-    for i in range(sharing.threads):
-        crew.team.seats[i].next_item = share_start(items, i, sharing.threads)
-        crew.team.seats[i].end_item = share_start(items, i + 1, sharing.threads)
-    team_start(crew.team, sharing.threads, _take_items, &sharing)
-    _take_items(&sharing, 0)
-    team_excuse_latecomers(crew.team, sharing.threads)
-    _join(crew)
+    else:
+        for i in range(sharing.threads):
+            crew.team.seats[i].next_item = share_start(items, i, sharing.threads)
+            crew.team.seats[i].end_item = share_start(items, i + 1, sharing.threads)
+        team_start(crew.team, sharing.threads, _take_items, &sharing)
+        _take_items(&sharing, 0)
+        team_excuse_latecomers(crew.team, sharing.threads)
+        _join(crew)
+    acl_tasks_under_way -= 1
 
 
 cdef void _adopt_main_thread() noexcept nogil:
@@ -120,4 +149,11 @@ cdef void _adopt_main_thread() noexcept nogil:
     _main_thread = PyThread_get_thread_ident()
 
 
-posix.pthread_atfork(NULL, NULL, _adopt_main_thread)
+cdef int _note_main_thread(void* _) noexcept:
+    _adopt_main_thread()
+    return 0
+
+
+# Python makes pending calls on its main thread. threading.main_thread() would name a greenlet under gevent.
+Py_AddPendingCall(_note_main_thread, NULL)
+after_fork(_adopt_main_thread)

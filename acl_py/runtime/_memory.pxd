@@ -12,5 +12,6 @@ cdef class MemoryManager:
     cdef Pool pool
 
 cdef char* allocate(Py_ssize_t size) noexcept nogil
+cdef void deallocate(void* memory) noexcept nogil
 cdef char* pool_take(Pool* pool, Py_ssize_t size) noexcept nogil
 cdef void pool_return(Pool* pool, char* memory) noexcept nogil

@@ -2,21 +2,13 @@
 
 cimport cython
 from libc.stdint cimport intptr_t
-from libc.stdlib cimport free
-from posix.stdlib cimport posix_memalign
 
 from acl_py.runtime cimport _posix as posix
+from acl_py.runtime cimport _system as system
 
 
 cdef extern from * nogil:
     """
-    #include <sys/mman.h>
-    #ifdef MADV_HUGEPAGE
-    #define acl_prefer_huge_pages(p, n) madvise(p, n, MADV_HUGEPAGE)
-    #else
-    #define acl_prefer_huge_pages(p, n) ((void)0)
-    #endif
-
     /* Without this, AddressSanitizer would miss an overrun into the spare end of a reused block. */
     #ifdef __SANITIZE_ADDRESS__
     #include <sanitizer/asan_interface.h>
@@ -25,7 +17,6 @@ cdef extern from * nogil:
     #define acl_lend(p, n, all) ((void)0)
     #endif
     """
-    void acl_prefer_huge_pages(void*, size_t)
     void acl_lend(void*, size_t, size_t)
 
 
@@ -38,19 +29,24 @@ cdef Pool _shared_pool
 
 
 cdef char* allocate(Py_ssize_t size) noexcept nogil:
-    """Return memory for free(), or NULL."""
-    cdef void* memory
-    if size < 0 or posix_memalign(&memory, HUGE_PAGE if size >= HUGE_PAGE else CACHE_LINE, max(size, 1)):
+    """Return memory for deallocate(), or NULL."""
+    if size < 0:
         return NULL
-    if size >= HUGE_PAGE:
-        acl_prefer_huge_pages(memory, size)
+    cdef void* memory = system.aligned_alloc(max(size, 1), HUGE_PAGE if size >= HUGE_PAGE else CACHE_LINE)
+    if memory and size >= HUGE_PAGE:
+        system.prefer_huge_pages(memory, size)
     return <char*>memory
+
+
+cdef void deallocate(void* memory) noexcept nogil:
+    """On Windows, free() cannot take aligned memory."""
+    system.aligned_free(memory)
 
 
 cdef void _discard(Pool* pool, int64_t* block) noexcept nogil:
     if block:
         posix.fetch_add(&pool.nbytes, -block[0])
-        free(block)
+        deallocate(block)
 
 
 cdef void _empty(Pool* pool) noexcept nogil:

@@ -10,6 +10,7 @@ cdef enum Status:
     TIMED_OUT = 6
     NOT_FINITE = 7
     INTERRUPTED = 8  # a Python exception is pending on the calling thread
+    FORKED = 9
 
 
 cdef extern from *:
@@ -31,4 +32,6 @@ cdef inline int raise_for(Status status) except -1:
         raise OverflowError(
             "a value of the product does not fit the result type; sums beyond int32 need dtype=np.int64"
         )
+    if status == FORKED:
+        raise RuntimeError("this process was forked in the middle of the call, and has lost the call's other threads")
     raise RuntimeError(f"acl_py stopped with status {<int>status}")

@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t
 
 from acl_py.runtime._gate cimport Gate
-from acl_py.runtime._posix cimport pthread_t
+from acl_py.runtime._system cimport Cpus, Thread
 
 
 ctypedef void (*Task)(void* context, int thread_id) noexcept nogil
@@ -15,10 +15,14 @@ cdef struct Seat:
 
 cdef struct Team:
     Team* next
-    pthread_t leader
+    Thread leader
+    Cpus cpus
     int asked
-    int hired      # threads lent to the present caller; 0 when idle
-    int64_t size   # threads that OpenMP granted
+    int obtained     # of those, the threads that the system had to give
+    double retry_at  # when to ask it for the rest again
+    int hired        # threads lent to the present caller; 0 when idle
+    bint is_lost     # its threads stayed behind in a fork
+    int64_t size     # threads that OpenMP granted
     int64_t running
     Gate caller_gate
     Task task
@@ -33,4 +37,5 @@ cdef bint team_finish(Team* team, double seconds) noexcept nogil
 
 cdef int usable_cpus() noexcept nogil
 cdef int openmp_max_threads() noexcept nogil
+cdef int openmp_thread_limit() noexcept nogil
 cdef bint openmp_is_built() noexcept nogil

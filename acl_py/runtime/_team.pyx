@@ -13,62 +13,20 @@ import re
 from cython.parallel cimport parallel, threadid
 from libc.stdlib cimport calloc, free
 
+from acl_py.runtime cimport _openmp as omp
 from acl_py.runtime cimport _posix as posix
-from acl_py.runtime._gate cimport FOREVER, gate_destroy, gate_init, gate_wait, gate_wake
+from acl_py.runtime cimport _system as system
+from acl_py.runtime._float_mode cimport STANDARD_FLOATS, swap_float_mode
+from acl_py.runtime._gate cimport FOREVER, gate_wait, gate_wake
 
 from acl_py.runtime._cgroup import read_cpu_quota
 
 
 cdef extern from * nogil:
     """
-    #include <sched.h>
-    #include <unistd.h>
-    #ifdef _OPENMP
-    #include <omp.h>
-    #define ACL_HAS_OPENMP 1
-    #else
-    #define ACL_HAS_OPENMP 0
-    #define omp_get_num_threads() 1
-    #define omp_get_max_threads() 1
-    #define omp_get_thread_limit() 1
-    #define omp_get_num_procs() 1
-    #define omp_get_proc_bind() 0
-    #define omp_in_parallel() 0
-    #endif
-
-    static int acl_affinity_count(void)
-    {
-    #ifdef CPU_COUNT
-        cpu_set_t cpus;
-        if (sched_getaffinity(0, sizeof cpus, &cpus) == 0)
-            return CPU_COUNT(&cpus);
-    #endif
-        return (int)sysconf(_SC_NPROCESSORS_ONLN);
-    }
-
-    static void acl_add_main_thread_cpus(void)
-    {
-    #ifdef CPU_OR
-        cpu_set_t own, others;
-        if (sched_getaffinity(0, sizeof own, &own) == 0 && sched_getaffinity(getpid(), sizeof others, &others) == 0) {
-            CPU_OR(&own, &own, &others);
-            sched_setaffinity(0, sizeof own, &own);
-        }
-    #endif
-    }
-
-    static __thread int acl_holds_team;
+    static __thread int acl_has_met_openmp;
     """
-    bint ACL_HAS_OPENMP
-    bint acl_holds_team
-    int acl_affinity_count()
-    void acl_add_main_thread_cpus()
-    int omp_get_num_threads()
-    int omp_get_max_threads()
-    int omp_get_thread_limit()
-    int omp_get_num_procs()
-    bint omp_get_proc_bind()
-    bint omp_in_parallel()
+    bint acl_has_met_openmp
 
 
 cdef enum:
@@ -76,25 +34,53 @@ cdef enum:
 
 cdef enum:
     SPARE_THREADS = 2  # probed beyond the need, since a joined thread may still count against a limit
+    RETRY_PAUSE = 20   # times the last probe's duration, which bounds what a lasting shortage costs
 
-cdef posix.pthread_mutex_t _teams_mutex
+cdef struct Latch:
+    int64_t state
+    Gate gate
+
+cdef Latch _teams_lock
 cdef Team* _teams = NULL
 cdef int _cpu_quota = read_cpu_quota() or 0
 cdef size_t _stack_size = 0
 
 
+cdef void _meet_openmp() noexcept nogil:
+    """Call before any OpenMP function. LLVM's runtime takes the affinity of the first thread that it meets for the
+    whole process's, and imposes it on each later one."""
+    global acl_has_met_openmp
+    cdef Cpus own, widest
+    if not acl_has_met_openmp:
+        acl_has_met_openmp = True
+        system.cpus_of_this_thread(&own)
+        widest = own
+        system.cpus_add_main_threads(&widest)
+        system.run_on(&widest)
+        omp.omp_get_max_threads()
+        omp.omp_get_num_procs()
+        system.run_on(&own)
+
+
 cdef int usable_cpus() noexcept nogil:
-    # With OMP_PROC_BIND, OpenMP has narrowed this thread's own mask to one place.
-    cdef int cpus = omp_get_num_procs() if omp_get_proc_bind() else acl_affinity_count()
+    _meet_openmp()
+    # With OMP_PROC_BIND, another user of OpenMP may have narrowed this thread's own mask to one place.
+    cdef int cpus = omp.omp_get_num_procs() if omp.omp_get_proc_bind() else system.cpu_count()
     return max(1, min(cpus, _cpu_quota) if _cpu_quota else cpus)
 
 
 cdef int openmp_max_threads() noexcept nogil:
-    return min(omp_get_max_threads(), omp_get_thread_limit())
+    _meet_openmp()
+    return omp.omp_get_max_threads()
+
+
+cdef int openmp_thread_limit() noexcept nogil:
+    _meet_openmp()
+    return omp.omp_get_thread_limit()
 
 
 cdef bint openmp_is_built() noexcept nogil:
-    return ACL_HAS_OPENMP
+    return omp.ACL_HAS_OPENMP
 
 
 cdef bint _is_set(void* flag) noexcept nogil:
@@ -105,41 +91,62 @@ cdef bint _is_clear(void* flag) noexcept nogil:
     return posix.load(<int64_t*>flag) == 0
 
 
-cdef void* _pass_through(void* mutex) noexcept nogil:
-    posix.pthread_mutex_lock(<posix.pthread_mutex_t*>mutex)
-    posix.pthread_mutex_unlock(<posix.pthread_mutex_t*>mutex)
-    return NULL
+cdef bint _take(void* flag) noexcept nogil:
+    return posix.replace(<int64_t*>flag, 0, 1)
+
+
+cdef void _set_latch(Latch* latch, int64_t state) noexcept nogil:
+    posix.store(&latch.state, state)
+    gate_wake(&latch.gate)
+
+
+cdef void _await_latch(void* latch) noexcept nogil:
+    gate_wait(&(<Latch*>latch).gate, _is_set, &(<Latch*>latch).state, FOREVER)
 
 
 cdef int _threads_obtainable(int wanted) noexcept nogil:
     """Try the threads first, because libgomp exits the process when it cannot create one."""
     cdef int tried = wanted + SPARE_THREADS, created = 0, i
-    cdef posix.pthread_t* threads = <posix.pthread_t*>calloc(tried, sizeof(posix.pthread_t))
-    cdef posix.pthread_mutex_t hold
-    cdef posix.pthread_attr_t attributes
+    cdef Thread* threads = <Thread*>calloc(tried, sizeof(Thread))
+    cdef Latch hold = Latch(0, Gate(0, 0))
     if not threads:
         return 0
-    posix.pthread_attr_init(&attributes)
-    if _stack_size:
-        posix.pthread_attr_setstacksize(&attributes, _stack_size)
-    posix.pthread_mutex_init(&hold, NULL)
-    posix.pthread_mutex_lock(&hold)
-    while created < tried and posix.pthread_create(threads + created, &attributes, _pass_through, &hold) == 0:
+    while created < tried and system.thread_start(threads + created, _await_latch, &hold, _stack_size):
         created += 1
-    posix.pthread_mutex_unlock(&hold)
+    _set_latch(&hold, 1)
     for i in range(created):
-        posix.pthread_join(threads[i], NULL)
-    posix.pthread_mutex_destroy(&hold)
-    posix.pthread_attr_destroy(&attributes)
+        system.thread_join(threads + i)
     free(threads)
     # Near a limit, leave the host process half of what remains.
     return wanted if created == tried else min(wanted, created // 2)
 
 
+cdef void _choose_cpus(Cpus* cpus) noexcept nogil:
+    """The team outlives the caller that opened it, which may be pinned. Its threads are not bound to one place each,
+    even under OMP_PROC_BIND, because OpenMP does not know which place the caller is on."""
+    cdef int* ids
+    cdef int place, count, i
+    if not omp.omp_get_proc_bind():
+        system.cpus_of_this_thread(cpus)
+        system.cpus_add_main_threads(cpus)
+        return
+    system.cpus_clear(cpus)
+    for place in range(omp.omp_get_num_places()):
+        count = omp.omp_get_place_num_procs(place)
+        ids = <int*>calloc(count, sizeof(int))
+        if ids:
+            omp.omp_get_place_proc_ids(place, ids)
+            for i in range(count):
+                system.cpus_add(cpus, ids[i])
+        free(ids)
+
+
 cdef void _serve(Team* team, int thread_id) noexcept nogil:
     cdef Seat* seat = team.seats + thread_id
+    system.run_on(&team.cpus)
+    swap_float_mode(STANDARD_FLOATS)  # a new thread has its creator's
     if thread_id == 0:
-        posix.store(&team.size, omp_get_num_threads())
+        posix.store(&team.size, omp.omp_get_num_threads())
         gate_wake(&team.caller_gate)
     while True:
         gate_wait(&seat.gate, _is_set, &seat.state, FOREVER)
@@ -152,21 +159,20 @@ cdef void _serve(Team* team, int thread_id) noexcept nogil:
             return
 
 
-cdef void* _lead(void* argument) noexcept nogil:
+cdef void _lead(void* argument) noexcept nogil:
     cdef Team* team = <Team*>argument
-    acl_add_main_thread_cpus()  # the team outlives the caller that opened it, which may be pinned
-    cdef int threads = 1 + _threads_obtainable(team.asked - 1)  # no-cython-lint: used by `parallel`
+    _meet_openmp()
+    _choose_cpus(&team.cpus)
+    omp.omp_set_dynamic(False)  # or the load of this moment would size the team for good
+    team.obtained = 1 + _threads_obtainable(team.asked - 1)
+    cdef int threads = team.obtained  # no-cython-lint: used by `parallel`
     with parallel(num_threads=threads):
         _serve(team, threadid())
-    return NULL
 
 
 cdef void _free_seats(Team* team) noexcept nogil:
-    cdef int i
-    for i in range(team.asked):
-        gate_destroy(&team.seats[i].gate)
     free(team.seats)
-    team.seats, team.asked, team.size = NULL, 0, 0
+    team.seats, team.asked, team.obtained, team.size = NULL, 0, 0, 0
 
 
 cdef void _close(Team* team) noexcept nogil:
@@ -174,23 +180,34 @@ cdef void _close(Team* team) noexcept nogil:
     for i in range(team.asked):
         posix.store(&team.seats[i].state, DISMISSED)
         gate_wake(&team.seats[i].gate)
-    posix.pthread_join(team.leader, NULL)
+    system.thread_join(&team.leader)
     _free_seats(team)
 
 
 cdef void _open(Team* team, int threads) noexcept nogil:
     """On failure the team is left with no threads."""
-    cdef int i
     team.seats = <Seat*>calloc(threads, sizeof(Seat))
     if not team.seats:
         return
-    team.asked = threads
-    for i in range(threads):
-        gate_init(&team.seats[i].gate)
-    if posix.pthread_create(&team.leader, NULL, _lead, team) == 0:
+    team.asked, team.retry_at = threads, 0
+    if system.thread_start(&team.leader, _lead, team, 0):
         gate_wait(&team.caller_gate, _is_set, &team.size, FOREVER)
     else:
         _free_seats(team)
+
+
+cdef bint _shortage_has_passed(Team* team) noexcept nogil:
+    """Whether the system would now give a team that is short of threads all that it lacks, or twice what it has."""
+    cdef int more = min(team.hired - team.obtained, team.obtained)
+    if more <= 0:
+        return False
+    cdef double start = system.now()
+    if start < team.retry_at:
+        return False
+    if _threads_obtainable(more) == more:
+        return True
+    team.retry_at = start + RETRY_PAUSE * (system.now() - start)
+    return False
 
 
 cdef Team* _reserve(int wanted) noexcept nogil:
@@ -212,7 +229,6 @@ cdef Team* _reserve(int wanted) noexcept nogil:
         best = <Team*>calloc(1, sizeof(Team))
         if not best:
             return NULL
-        gate_init(&best.caller_gate)
         best.next, _teams = _teams, best
     best.hired = wanted
     return best
@@ -220,32 +236,28 @@ cdef Team* _reserve(int wanted) noexcept nogil:
 
 cdef Team* team_acquire(int wanted) noexcept nogil:
     """Return a team that lends the caller min(hired, size) threads, or NULL if it should work alone."""
-    global acl_holds_team
-    wanted = min(wanted, omp_get_thread_limit())
-    if wanted < 2 or acl_holds_team or omp_in_parallel():
+    wanted = min(wanted, openmp_thread_limit())
+    if wanted < 2 or omp.omp_get_level() > 0:  # unlike omp_in_parallel, the level counts a region of one thread
         return NULL
-    posix.pthread_mutex_lock(&_teams_mutex)
+    gate_wait(&_teams_lock.gate, _take, &_teams_lock.state, FOREVER)
     cdef Team* team = _reserve(wanted)
-    posix.pthread_mutex_unlock(&_teams_mutex)
+    _set_latch(&_teams_lock, 0)
     if not team:
         return NULL
-    if team.asked < team.hired:
+    if team.asked < team.hired or _shortage_has_passed(team):
         if team.asked:
             _close(team)
         _open(team, team.hired)
     if team.size < 2:
         team_release(team)
         return NULL
-    acl_holds_team = True
     return team
 
 
 cdef void team_release(Team* team) noexcept nogil:
-    global acl_holds_team
-    acl_holds_team = False
-    posix.pthread_mutex_lock(&_teams_mutex)
+    gate_wait(&_teams_lock.gate, _take, &_teams_lock.state, FOREVER)
     team.hired = 0
-    posix.pthread_mutex_unlock(&_teams_mutex)
+    _set_latch(&_teams_lock, 0)
 
 
 cdef void team_start(Team* team, int threads, Task task, void* context) noexcept nogil:
@@ -267,14 +279,16 @@ cdef void team_excuse_latecomers(Team* team, int threads) noexcept nogil:
 
 
 cdef bint team_finish(Team* team, double seconds) noexcept nogil:
-    return gate_wait(&team.caller_gate, _is_clear, &team.running, seconds)
+    return team.is_lost or gate_wait(&team.caller_gate, _is_clear, &team.running, seconds)
 
 
 cdef void _forget_teams() noexcept nogil:
     """A forked child has none of the threads. Its own teams get new leaders, and so new OpenMP pools."""
-    global _teams
-    _teams = NULL
-    posix.pthread_mutex_init(&_teams_mutex, NULL)
+    global _teams, _teams_lock, acl_has_met_openmp
+    while _teams:
+        _teams.is_lost, _teams = True, _teams.next
+    _teams_lock = Latch(0, Gate(0, 0))
+    acl_has_met_openmp = False  # LLVM's runtime starts afresh
 
 
 cdef size_t _openmp_stack_size():
@@ -284,5 +298,4 @@ cdef size_t _openmp_stack_size():
 
 
 _stack_size = _openmp_stack_size()
-_forget_teams()
-posix.pthread_atfork(NULL, NULL, _forget_teams)
+system.after_fork(_forget_teams)

@@ -1,5 +1,7 @@
 """How many threads a call uses when it does not say."""
 
+import contextlib
+import importlib
 import os
 
 from cpython.long cimport PyLong_AsLongAndOverflow
@@ -7,7 +9,14 @@ from libc.stdint cimport int64_t
 
 from acl_py.runtime cimport _posix as posix
 from acl_py.runtime._integers cimport checked_integer
-from acl_py.runtime._team cimport openmp_is_built, openmp_max_threads, usable_cpus
+from acl_py.runtime._team cimport openmp_is_built, openmp_max_threads, openmp_thread_limit, usable_cpus
+
+
+cdef extern from * nogil:
+    """
+    static __thread int acl_thread_limit;
+    """
+    int acl_thread_limit
 
 
 cdef int _threads_from_environment():
@@ -16,16 +25,29 @@ cdef int _threads_from_environment():
 
 
 cdef int64_t _chosen = 0
+cdef int64_t _overruled = 0  # the limit that OpenMP had already when _chosen was set
 cdef int _from_environment = _threads_from_environment()
 
 
+cdef int* this_threads_limit() noexcept nogil:
+    """Where _threadpoolctl.pyx keeps its limit, or 0."""
+    return &acl_thread_limit
+
+
+cdef int _openmp_limit(int natural) noexcept nogil:
+    """OpenMP's own count is below its natural value only if someone, such as threadpoolctl or PyTorch, lowered it."""
+    cdef int allowed = openmp_max_threads()
+    return allowed if allowed < natural else <int>MAX_THREADS
+
+
 cdef int default_threads() noexcept nogil:
-    cdef int natural = _from_environment or usable_cpus(), allowed = openmp_max_threads()
-    cdef int wanted = posix.load(&_chosen) or natural
     if not openmp_is_built():
         return 1
-    # OpenMP's own count is below its natural value only if someone, such as threadpoolctl, lowered it.
-    return min(wanted, allowed if allowed < natural else <int>MAX_THREADS)
+    cdef int natural = _from_environment or usable_cpus(), limit = _openmp_limit(natural)
+    cdef int wanted = posix.load(&_chosen) or natural
+    if limit != posix.load(&_overruled):
+        wanted = min(wanted, limit)
+    return min(wanted, acl_thread_limit or wanted, openmp_thread_limit())
 
 
 cdef int checked_threads(str name, threads) except -1:
@@ -38,7 +60,16 @@ cdef int checked_threads(str name, threads) except -1:
 
 def set_num_threads(n):
     """Set the default thread count of acl_py alone, for the whole process. None restores the automatic one."""
-    posix.store(&_chosen, checked_threads("n", n))
+    global acl_thread_limit
+    cdef int chosen = checked_threads("n", n), limit = _openmp_limit(_from_environment or usable_cpus())
+    cdef bint overrules = openmp_is_built() and limit < min(chosen, openmp_thread_limit())
+    posix.store(&_overruled, limit if overrules else 0)
+    posix.store(&_chosen, chosen)
+    acl_thread_limit = 0
+    if overrules:
+        # A threadpoolctl block with that same limit would now change nothing that we can see.
+        with contextlib.suppress(ImportError):
+            importlib.import_module("acl_py.runtime._threadpoolctl")
 
 
 def get_num_threads():

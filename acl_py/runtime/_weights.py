@@ -1,5 +1,6 @@
 """One packed copy of each weight matrix."""
 
+import os
 import threading
 from collections.abc import Callable
 from typing import Protocol, TypeVar, cast
@@ -13,6 +14,14 @@ class _Sized(Protocol):
 _Packed = TypeVar("_Packed", bound=_Sized)
 
 
+class _Entry:
+    def __init__(self, b: object) -> None:
+        self.b = b
+        self.packed: _Sized | None = None
+        # By process, since a forked child would wait for ever on a lock that one of its parent's threads held.
+        self.locks: dict[int, threading.RLock] = {}
+
+
 class WeightsManager:
     """Holds one packed copy of each B for the functions that share it.
 
@@ -21,31 +30,38 @@ class WeightsManager:
     """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._entries: dict[int, tuple[object, _Sized]] = {}
+        self._entries: dict[int, _Entry] = {}
+
+    def _copies(self) -> list[_Sized]:
+        return [entry.packed for entry in self._entries.copy().values() if entry.packed is not None]
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self._copies())
 
     def __contains__(self, b: object) -> bool:
-        return id(b) in self._entries
+        entry = self._entries.get(id(b))
+        return entry is not None and entry.packed is not None
 
     @property
     def nbytes(self) -> int:
         """The bytes of all the packed copies."""
-        with self._lock:
-            return sum(packed.nbytes for _, packed in self._entries.values())
+        return sum(packed.nbytes for packed in self._copies())
 
     def release(self, b: object = None) -> None:
         """Forget `b`, or every matrix. Functions that are already prepared keep their copy."""
-        with self._lock:
-            if b is None:
-                self._entries.clear()
-            else:
-                self._entries.pop(id(b), None)
+        if b is None:
+            self._entries.clear()
+        else:
+            self._entries.pop(id(b), None)
 
     def _packed(self, b: object, pack: Callable[[], _Packed]) -> _Packed:
-        with self._lock:
-            if b not in self:
-                self._entries[id(b)] = b, pack()
-            return cast(_Packed, self._entries[id(b)][1])
+        """Only callers with the same `b` wait for each other. The lock is re-entrant for signal handlers."""
+        entry = self._entries.setdefault(id(b), _Entry(b))
+        with entry.locks.setdefault(os.getpid(), threading.RLock()):
+            try:
+                if entry.packed is None:
+                    entry.packed = pack()
+            except BaseException:
+                self.release(b)
+                raise
+            return cast(_Packed, entry.packed)

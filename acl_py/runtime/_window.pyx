@@ -1,6 +1,5 @@
 """The iteration space of a kernel."""
 
-import itertools
 import math
 
 from acl_py.runtime._integers cimport checked_integer
@@ -102,5 +101,11 @@ cdef class Window:
 
 
 def _slices(kept, outer):
-    for starts in itertools.product(*[range(*span) for span in reversed(outer)]):
-        yield Window(*kept, *[(at, min(at + step, end), step) for at, (_, end, step) in zip(reversed(starts), outer)])
+    """Counts through the outer dimensions, because itertools.product would first make a list of each."""
+    counts = [len(range(*span)) for span in outer]
+    for index in range(math.prod(counts)):
+        spans = list(kept)
+        for (start, end, step), count in zip(outer, counts):
+            index, position = divmod(index, count)
+            spans.append((start + position * step, min(start + (position + 1) * step, end), step))
+        yield Window(*spans)

@@ -17,14 +17,22 @@ def check(threads=None):
     import acl_py
     oracle.assert_same(acl_py.matmul(a, b, threads=threads), expected)
 
-def team_size(threads=None):
+def on_each_thread(threads, function):
     from acl_py.runtime import Scheduler, Window
     class Census:
-        window, seen = Window(64), set()
+        window, seen = Window(64), []
         def run(self, window, thread_id):
-            self.seen.add(threading.get_ident())
+            self.seen.append(function())
     Scheduler(threads).schedule(Census())
-    return len(Census.seen)
+    return Census.seen
+
+def team_size(threads=None):
+    return len(set(on_each_thread(threads, threading.get_ident)))
+
+def in_thread(function, *arguments):
+    from concurrent.futures import ThreadPoolExecutor
+    with ThreadPoolExecutor() as pool:
+        return pool.submit(function, *arguments).result()
 
 def in_child(function):
     child = os.fork()

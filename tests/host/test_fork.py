@@ -43,6 +43,65 @@ def test_a_fork_while_other_threads_multiply():
     """)
 
 
+def test_a_fork_while_another_thread_packs_shared_weights():
+    run_host("""
+        import acl_py
+        from acl_py.functions import GemmInterleaved
+        from acl_py.runtime import WeightsManager
+        weights, packing, forked = WeightsManager(), threading.Event(), threading.Event()
+        def pack_slowly():
+            packing.set()
+            forked.wait()
+            return acl_py.pack(b)
+        def work():
+            function, c = GemmInterleaved(None, weights), np.zeros(expected.shape, np.int32)
+            function.configure(a, b, c, pretranspose_b=True)
+            function.run()
+            oracle.assert_same(c, expected)
+            assert (len(weights), weights.nbytes) == (1, acl_py.pack(b).nbytes)
+        threading.Thread(target=weights._packed, args=[b, pack_slowly], daemon=True).start()
+        packing.wait()
+        assert (len(weights), weights.nbytes, b in weights) == (0, 0, False)
+        in_child(work)
+        forked.set()
+        work()
+    """)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "acl_py.matmul(ones(300, 1 << 36), ones(1 << 36, 300), threads=2)",
+        "acl_py.matmul(ones(1 << 22, 1 << 20), packed, threads=2)",
+        "acl_py.matmul(ones(1, 1 << 36), ones(1 << 36, 300), threads=2)",
+    ],
+    ids=["plain", "packed", "one row"],
+)
+def test_a_child_that_returns_from_a_signal_handler_into_a_product(call):
+    code = f"""
+        import acl_py
+        def ones(*shape):
+            return np.broadcast_to(np.int8(1), shape)
+        def fork(*_):
+            if os.fork():
+                raise TimeoutError
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(60)
+        packed = acl_py.pack(ones(1 << 20, 16))
+        signal.signal(signal.SIGALRM, fork)
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        try:
+            {call}
+        except TimeoutError:
+            assert os.wait()[1] == 0
+        except RuntimeError as error:
+            check(2)
+            print(team_size(2), "forked" in str(error), flush=True)
+            os._exit(0)
+    """
+    assert run_host(code) == "2 True"
+
+
 @pytest.mark.skipif(not ctypes.util.find_library("gomp"), reason="needs libgomp")
 def test_a_first_import_in_a_child_that_inherits_a_dead_pool():
     run_host("""

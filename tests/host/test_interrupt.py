@@ -2,19 +2,20 @@
 
 import pytest
 from hosting import run_host
+from support import require_module
 
 SCRIPT = """
     import acl_py
     def ones(*shape, dtype=np.int8):
         return np.broadcast_to(dtype(1), shape)
     def interrupted(call):
-        threading.Timer(0.03, os.kill, [os.getpid(), signal.SIGINT]).start()
+        signal.setitimer(signal.ITIMER_REAL, 0.03)
         try:
             call()
         except KeyboardInterrupt:
             return check(THREADS)
         raise AssertionError("it ran to the end")
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
     K = 1 << 36
     def work():
         for m, n in (1, 1), (1, 300), (300, 1), (5, 40), (300, 300):
@@ -34,10 +35,23 @@ def test_ctrl_c_stops_every_method_and_the_next_call_works(threads):
 
 def test_ctrl_c_in_a_child_forked_from_another_thread():
     run_host(f"""{SCRIPT}
-    from concurrent.futures import ThreadPoolExecutor
     THREADS = 2
     call = lambda: acl_py.matmul(ones(300, K), ones(K, 300), threads=2)
-    ThreadPoolExecutor().submit(in_child, lambda: interrupted(call)).result()
+    in_thread(in_child, lambda: interrupted(call))
+    """)
+
+
+@pytest.mark.parametrize(
+    "start",
+    ["import gevent.monkey; gevent.monkey.patch_all()", "in_thread(__import__, 'acl_py')"],
+    ids=["under gevent", "imported by another thread"],
+)
+def test_the_main_thread_is_found(start):
+    require_module("gevent")
+    run_host(f"""
+    {start}{SCRIPT}
+    THREADS = 2
+    interrupted(lambda: acl_py.matmul(ones(300, K), ones(K, 300), threads=2))
     """)
 
 

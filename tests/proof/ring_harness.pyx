@@ -6,6 +6,7 @@ from posix.unistd cimport usleep
 
 from acl_py.runtime cimport _posix as posix
 from acl_py.runtime cimport _ring as ring
+from acl_py.runtime cimport _system as system
 from acl_py.runtime._status cimport ABORTED, OK, Status
 
 
@@ -26,7 +27,7 @@ cdef struct Run:
     int aborts_at
 
 cdef struct User:
-    posix.pthread_t thread
+    system.Thread thread
     Run* run
     unsigned seed
     bint may_abort
@@ -57,7 +58,7 @@ cdef bint goes_on(Status status) noexcept nogil:
     return status == OK
 
 
-cdef void* walk(void* argument) noexcept nogil:
+cdef void walk(void* argument) noexcept nogil:
     cdef User* user = <User*>argument
     cdef Run* run = user.run
     cdef bint won = False
@@ -77,7 +78,6 @@ cdef void* walk(void* argument) noexcept nogil:
         dawdle(user)
         require(run.contents[block % run.ring.buffers] == block, "a block was used out of turn")
         require(ring.ring_mark_unused(&run.ring, block) == OK, "a block was used out of turn")
-    return NULL
 
 
 cdef void exercise(int users, int buffers, int aborts_at) noexcept nogil:
@@ -90,9 +90,9 @@ cdef void exercise(int users, int buffers, int aborts_at) noexcept nogil:
     ring.ring_init(&run.ring, run.slots, users, buffers)
     for i in range(users):
         team[i].run, team[i].seed, team[i].may_abort = &run, 100 * users + 10 * buffers + i, i == 0
-        require(posix.pthread_create(&team[i].thread, NULL, walk, &team[i]) == 0, "no thread")
+        require(system.thread_start(&team[i].thread, walk, &team[i], 0), "no thread")
     for i in range(users):
-        posix.pthread_join(team[i].thread, NULL)
+        system.thread_join(&team[i].thread)
     for i in range(BLOCKS):
         require((i < aborts_at) <= run.times_reshaped[i] <= 1, "a block was not reshaped exactly once")
     ring.ring_destroy(&run.ring)

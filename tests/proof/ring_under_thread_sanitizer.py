@@ -24,7 +24,7 @@ def run_harness(folder, bug=None):
     subprocess.run([sys.executable, "-m", "cython", "-Xcdivision=True", "ring_harness.pyx"], cwd=folder, check=True)
     # The linker drops the module's unused Python half, so there is no libpython to link.
     flags = ["-O1", "-g1", "-fsanitize=thread", "-pthread", "-ffunction-sections", "-fdata-sections"]
-    flags += ["-Wl,--gc-sections", f"-I{sysconfig.get_path('include')}"]
+    flags += ["-Wl,--gc-sections", f"-I{sysconfig.get_path('include')}", f"-I{TESTS.parent / 'acl_py' / 'runtime'}"]
     subprocess.run([require_program("gcc"), *flags, "ring_harness.c", "-o", "harness"], cwd=folder, check=True)
     return subprocess.run([*without_randomised_addresses(), folder / "harness"], capture_output=True, text=True)
 

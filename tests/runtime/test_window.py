@@ -66,3 +66,8 @@ def test_slices():
 def test_misuse(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_slices_are_made_one_at_a_time():
+    slices = Window(4, 10**18, (3, 10**18, 7)).slices()
+    assert [next(slices), next(slices)] == [Window(4, (0, 1), (3, 10, 7)), Window(4, (1, 2), (3, 10, 7))]

@@ -1,0 +1,1 @@
+"""Importing it registers acl_py with threadpoolctl."""
