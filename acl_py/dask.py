@@ -10,15 +10,14 @@ from numpy.typing import DTypeLike
 
 from acl_py import _dask_tasks
 from acl_py._bind._arguments import describe_matmul
-from acl_py._bind._arrays import read_array
+from acl_py._bind._arrays import read_operand
 from acl_py._bind._packed_matrix import PackedMatrix
 from acl_py._bind._stages import Dequantize, Requantize
 from acl_py._bind._values import checked_integers
 
 try:
     import dask.array as da
-    from dask.base import tokenize
-    from dask.highlevelgraph import HighLevelGraph
+    from dask.base import annotate
     from dask.sizeof import sizeof
 except ImportError as error:
     raise ImportError("acl_py.dask needs Dask: pip install 'acl_py[dask]'") from error
@@ -58,7 +57,7 @@ def _checked(name: str, value: Any) -> Any:
 
 
 def _matrix(name: str, value: Any) -> Any:
-    return _checked(name, value) if isinstance(value, da.Array) else read_array(name, value)
+    return _checked(name, value) if isinstance(value, da.Array) else read_operand(name, value)
 
 
 def _stand_in(name: str, value: Any) -> Any:
@@ -69,9 +68,10 @@ def _stand_in(name: str, value: Any) -> Any:
 
 
 def _as_matrix(name: str, parameter: da.Array) -> Any:
-    if parameter.size == 1 or parameter.ndim == 1:
-        return parameter.reshape((parameter.size, 1) if name in _PER_ROW else (1, parameter.size))
-    return parameter
+    """By indexing, because the expression back end has no `reshape`."""
+    if parameter.ndim == 1:
+        return parameter[:, None] if name in _PER_ROW else parameter[None, :]
+    return parameter[(0,) * parameter.ndim][None, None] if parameter.size == 1 else parameter
 
 
 def _common_chunks(operands: Iterable[_Operand], lengths: dict[str, int]) -> _Chunks:
@@ -93,13 +93,11 @@ def _rechunked(operand: _Operand, chunks: _Chunks) -> _Operand:
 
 
 def _packed(b: _Operand, threads: int) -> _Operand:
-    """Written out as tasks, because Dask would fuse a blockwise layer into every product that uses it."""
-    array = b.array
-    name = f"acl_py-pack-{tokenize(array, threads)}"
-    task = partial(_dask_tasks.pack_block, threads=threads)
-    layer: Any = {(name, *block): (task, (array.name, *block)) for block in np.ndindex(array.numblocks)}
-    graph = HighLevelGraph.from_collections(name, layer, dependencies=[array])
-    return _Operand(da.Array(graph, name, array.chunks, meta=np.empty((0,) * array.ndim, array.dtype)), b.axes)
+    """The annotation keeps Dask from fusing the packing into every product that uses the block."""
+    array, axes = b
+    task, meta = partial(_dask_tasks.pack_block, threads=threads), np.empty((0,) * array.ndim, array.dtype)
+    with annotate(acl_py="pack"):
+        return _Operand(da.blockwise(task, axes, array, axes, token="acl_py-pack", align_arrays=False, meta=meta), axes)
 
 
 def _map(task: Any, operands: dict[str, _Operand], chunks: _Chunks, result: DTypeLike, **constants: object) -> Any:

@@ -1,5 +1,6 @@
 """acl_py.dask.matmul, in this process and on a cluster of two."""
 
+import math
 import os
 import time
 
@@ -107,10 +108,11 @@ def test_nothing_is_computed_until_asked():
 
 def test_bad_arguments_are_refused_at_once():
     a = da.zeros((6, 6), dtype=np.int8, chunks=3)
+    unknown = a.map_blocks(np.copy, chunks=((np.nan, np.nan), (3, 3)), meta=np.empty((0, 0), np.int8))
     for error, text, b, options in [
         (TypeError, "b must be int8 or uint8", a.astype(float), {}),
         (ValueError, "has K = 5", a[:5], {}),
-        (ValueError, "b has chunks of unknown size", a[a[0] > 0], {}),
+        (ValueError, "b has chunks of unknown size", unknown, {}),
         (ValueError, "a_zero_point must be from", a, {"a_zero_point": 128}),
         (ValueError, "bias must be a scalar", a, {"bias": a[0, :4]}),
         (TypeError, "stage must be", a, {"stage": "relu"}),
@@ -118,6 +120,20 @@ def test_bad_arguments_are_refused_at_once():
     ]:
         with pytest.raises(error, match=text):
             matmul(a, b, **options)
+
+
+def test_each_block_is_packed_once(rng, monkeypatch):
+    packed = []
+    monkeypatch.setattr("acl_py._dask_tasks.pack", lambda b, threads: packed.append(b.shape) or acl_py.pack(b))
+    a, b = full_range(rng, (9, 20), np.uint8), full_range(rng, (20, 11), np.int8)
+    assert_same(computed(matmul(da.from_array(a, chunks=(3, 20)), b)), oracle.product(a, b))
+    assert packed == [b.shape]
+
+
+def test_all_of_this_on_the_expression_back_end():
+    options = [__file__, "-q", "-p", "no:cacheprovider", "-k", "not (back_end or worker or dtypes1 or dtypes2)"]
+    code = f"import dask.array, pytest; assert dask.array.array_expr_enabled(); assert pytest.main({options}) == 0"
+    run_python(code, DASK_ARRAY__QUERY_PLANNING="True")
 
 
 def test_without_dask_the_error_names_the_extra():
@@ -167,7 +183,7 @@ def test_a_worker_packs_each_block_once(client, problem):
     assert_same(client.compute(matmul(a, b, **options)).result(), expected, np.int8)
     logs = client.run(read_log).values()
     assert all(len(log) == len(set(log)) for log in logs)
-    assert len(set().union(*logs)) == b.npartitions
+    assert len(set().union(*logs)) == math.prod(b.numblocks)
 
 
 def test_a_worker_is_killed_midway(client, problem, tmp_path):
