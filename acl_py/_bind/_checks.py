@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from acl_py._bind._advice import operand_error
+
 _INT32 = (-(2**31), 2**31 - 1)
 A_INTERLEAVE, B_INTERLEAVE = 4, 16  # lines in a block of the two reshaped layouts
 
@@ -44,6 +46,8 @@ def checked_integer(name: str, value: Any, low: int, high: int) -> int:
 
 def _check_array(name: str, array: Shaped, dtypes: tuple[str, ...], fewest_axes: int) -> None:
     if not any(array.dtype == np.dtype(dtype) for dtype in dtypes):
+        if "int8" in dtypes:
+            raise operand_error(name, array.dtype, integer=True, floating=False)
         raise TypeError(f"{name} must be {' or '.join(dtypes)}, not {array.dtype}")
     if len(array.shape) < fewest_axes:
         raise ValueError(f"{name} must have {fewest_axes} or more axes, not shape {tuple(array.shape)}")

@@ -5,15 +5,25 @@ import numpy as np
 cimport cython
 
 from acl_py._ukernels._contract cimport acl_outlier
-from acl_py._bind._arrays cimport as_array, dtype_of, element_of, set_batch_shape, set_batch_strides
+from acl_py._bind._arrays cimport as_operand, dtype_of, element_of, set_batch_shape, set_batch_strides
 from acl_py._engine._pack cimport packed_create, packed_free, packed_outlier_count, packed_restore, packed_size
 from acl_py._engine._product cimport B, Element, View, product_init
 from acl_py.runtime._status cimport Status, raise_for
 from acl_py.runtime._threads cimport checked_threads
 
 from acl_py import _stored
+from acl_py._bind import _slabs
 
 cnp.import_array()
+
+cdef object _matmul = None, _gemm = None
+cdef tuple _AXES_OF_IMATMUL = ([(-2, -1)] * 3, [(-1,), (-2, -1), (-1,)])  # `a @= b` spells out the defaults
+
+
+def multiply_with(matmul, gemm):
+    """Give the operator `@` its functions, which lie in a higher layer."""
+    global _matmul, _gemm
+    _matmul, _gemm = matmul, gemm
 
 
 cdef int describe_source(Product* source, cnp.ndarray b) except -1:
@@ -43,7 +53,10 @@ cdef cnp.ndarray outline_of(const Packed* packed, tuple shape):
 @cython.final
 @cython.no_gc
 cdef class PackedMatrix:
-    """A matrix in the layout of this CPU's kernel, made by `pack`. Immutable, so threads may share it."""
+    """A matrix in the layout of this CPU's kernel, made by `pack`. Immutable, so threads may share it.
+
+    `a @ packed` is `matmul(a, packed)`, or `gemm` for float32. `numpy.asarray(packed)` is the plain matrix.
+    """
 
     def __init__(self):
         raise TypeError("make a PackedMatrix with acl_py.pack(b)")
@@ -56,6 +69,25 @@ cdef class PackedMatrix:
 
     def __reduce__(self):
         return _stored.reduce("PackedMatrix", matrix=self.unpack())
+
+    def __array__(self, dtype=None, copy=None):
+        if copy is False:
+            raise ValueError("a PackedMatrix cannot become an array without a copy")
+        return self.unpack() if dtype is None else _slabs.contiguous(self.unpack(), dtype)
+
+    def __rmatmul__(self, a):
+        return _multiply(a, self, {})
+
+    def __array_ufunc__(self, ufunc, method, *inputs, out=(), **options):
+        """`array @ packed` arrives here. NumPy's own product of the unpacked matrix would wrap at 8 bits."""
+        if any(isinstance(target, PackedMatrix) for target in (inputs[:1] if method == "at" else out)):
+            raise TypeError("a PackedMatrix is immutable")
+        if ufunc is np.matmul and method == "__call__":
+            if options.get("axes") in _AXES_OF_IMATMUL:
+                del options["axes"]
+            return _multiply(inputs[0], inputs[1], {"out": out[0], **options} if out else options)
+        plain = [value.unpack() if isinstance(value, PackedMatrix) else value for value in inputs]
+        return getattr(ufunc, method)(*plain, **({"out": out} if out else {}), **options)
 
     @property
     def shape(self):
@@ -89,6 +121,10 @@ cdef class PackedMatrix:
         return plain
 
 
+cdef object _multiply(a, b, dict options):
+    return (_gemm if getattr(b, "dtype", None) == np.float32 else _matmul)(a, b, **options)
+
+
 cdef object _outline(PackedMatrix matrix):
     if matrix.outline is None:
         raise ValueError("this PackedMatrix was not made by acl_py.pack(b)")
@@ -100,7 +136,7 @@ def pack(b, *, threads=None):
     cdef int thread_count = checked_threads("threads", threads)
     if isinstance(b, PackedMatrix):
         return b
-    cdef cnp.ndarray array = as_array("b", b)
+    cdef cnp.ndarray array = as_operand("b", b)
     cdef PackedMatrix matrix = PackedMatrix.__new__(PackedMatrix)
     cdef Product source
     cdef Status status

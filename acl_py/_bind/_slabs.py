@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from acl_py.runtime._floats import StandardFloats
+
 _SLAB_SIZE = 1 << 19
 
 
@@ -29,7 +31,7 @@ def _slabs_along(outer: tuple[slice, ...], lengths: tuple[int, ...], last_step: 
 
 def copy_into(target: NDArray[Any], source: NDArray[Any]) -> NDArray[Any]:
     """Cast `source` into `target` of the same shape. Floats that overflow become infinite, without a warning."""
-    with np.errstate(over="ignore", invalid="ignore"):
+    with StandardFloats(), np.errstate(over="ignore", invalid="ignore"):
         for slab in slabs(source.shape):
             target[slab] = source[slab]
     return target

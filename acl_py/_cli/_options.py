@@ -28,7 +28,7 @@ def _counts(text: str) -> list[int]:
 
 
 def parse_options(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="acl-py", description=acl_py.__doc__)
+    parser = argparse.ArgumentParser(prog="acl-py", description=(acl_py.__doc__ or "").partition("\n")[0])
     parser.add_argument("--version", action="version", version=f"acl_py {acl_py.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("info", help="show the CPU, instruction sets, caches, threads and OpenCL devices")

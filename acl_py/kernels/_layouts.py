@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from acl_py._bind._arrays import read_array
+from acl_py._bind._arrays import read_operand
 from acl_py._bind._checks import A_INTERLEAVE, B_INTERLEAVE
+from acl_py._bind._slabs import copy_into
 
 
 def _matrix(name: str, value: object) -> NDArray[Any]:
-    array = read_array(name, value)
+    array = read_operand(name, value)
     if array.dtype.kind not in "iuf" or array.itemsize > 4:
         raise TypeError(f"{name} must hold numbers of 1, 2 or 4 bytes, not {array.dtype}")
     if array.ndim < 2:
@@ -23,7 +24,7 @@ def _interleave(lines: NDArray[Any], block: int) -> NDArray[Any]:
     out = np.zeros((*batches, -(-count // block), depth * block), lines.dtype)
     for lane in range(block):
         taken = lines[..., lane::block, :]
-        out[..., : taken.shape[-2], lane::block] = taken
+        copy_into(out[..., : taken.shape[-2], lane::block], taken)
     return out
 
 

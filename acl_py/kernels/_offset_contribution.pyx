@@ -15,6 +15,9 @@ from acl_py._bind import _checks
 
 cnp.import_array()
 
+cdef enum:
+    VALUES_BETWEEN_POLLS = 1 << 16
+
 
 cdef inline uint32_t _read(const char* data) noexcept nogil:
     cdef uint32_t value
@@ -40,24 +43,31 @@ cdef class _OffsetJob(Job):
     cdef uint32_t a_offset, b_offset, constant
 
     cdef void execute(self, const Extent* window, Crew* crew, int thread_id, int slot) noexcept nogil:
-        cdef Py_ssize_t first = window.spans[0].start, end = window.spans[0].end, batch, row
-        cdef const char* col_sums
-        cdef const char* row_sums
-        cdef char* out
-        cdef uint32_t constant
+        cdef Py_ssize_t first, end, batch, row, since_poll = 0
         for batch in range(window.spans[2].start, window.spans[2].end):
-            col_sums, row_sums = batch_data(&self.col_sums, batch), batch_data(&self.row_sums, batch)
             for row in range(window.spans[1].start, window.spans[1].end):
-                if row % 64 == 0 and crew_stopped(crew, thread_id):
-                    return
-                out, constant = batch_data(&self.result, batch) + row * self.result.row_stride, self.constant
-                if self.b_offset:
-                    constant += self.b_offset * _read(row_sums + row * self.row_sums.col_stride)
-                if self.result.col_stride == 4 and (self.col_sums.col_stride == 4 or not self.a_offset):
-                    _add_to_row(out, 4, col_sums, 4, self.a_offset, constant, first, end)  # vectorised
-                else:
-                    _add_to_row(out, self.result.col_stride, col_sums, self.col_sums.col_stride, self.a_offset,
-                                constant, first, end)
+                first = window.spans[0].start
+                while first < window.spans[0].end:
+                    end = min(first + VALUES_BETWEEN_POLLS, window.spans[0].end)
+                    self._add(batch, row, first, end)
+                    since_poll += end - first
+                    first = end
+                    if since_poll >= VALUES_BETWEEN_POLLS:
+                        since_poll = 0
+                        if crew_stopped(crew, thread_id):
+                            return
+
+    cdef inline void _add(self, Py_ssize_t batch, Py_ssize_t row, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
+        cdef char* out = batch_data(&self.result, batch) + row * self.result.row_stride
+        cdef const char* col_sums = batch_data(&self.col_sums, batch)
+        cdef uint32_t constant = self.constant
+        if self.b_offset:
+            constant += self.b_offset * _read(batch_data(&self.row_sums, batch) + row * self.row_sums.col_stride)
+        if self.result.col_stride == 4 and (self.col_sums.col_stride == 4 or not self.a_offset):
+            _add_to_row(out, 4, col_sums, 4, self.a_offset, constant, first, end)  # vectorised
+        else:
+            _add_to_row(out, self.result.col_stride, col_sums, self.col_sums.col_stride, self.a_offset, constant,
+                        first, end)
 
 
 @cython.auto_pickle(False)

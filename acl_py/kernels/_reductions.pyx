@@ -3,9 +3,9 @@
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int8_t, uint8_t, uint32_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
-from acl_py._bind._arrays cimport as_array, as_output, check_apart
+from acl_py._bind._arrays cimport as_operand, as_output, check_apart
 from acl_py._bind._batched cimport Batched, batch_data, describe_batched
 from acl_py.runtime._crew cimport Crew, crew_stopped
 from acl_py.runtime._kernel cimport Job, Kernel
@@ -17,19 +17,18 @@ cnp.import_array()
 
 cdef enum:
     LINES_AT_ONCE = 512
+    BYTES_BETWEEN_POLLS = 1 << 20
 
 ctypedef fused byte:
     int8_t
     uint8_t
 
 
-cdef void _sum_lines(const byte* data, Py_ssize_t lines, Py_ssize_t line_stride, Py_ssize_t depth,
+cdef void _add_lines(const byte* data, Py_ssize_t lines, Py_ssize_t line_stride, Py_ssize_t depth,
                      Py_ssize_t depth_stride, uint32_t* sums) noexcept nogil:
     cdef Py_ssize_t line, i
     cdef uint32_t total
     if line_stride == 1:
-        for line in range(lines):
-            sums[line] = 0
         for i in range(depth):
             for line in range(lines):
                 sums[line] += data[i * depth_stride + line]
@@ -38,7 +37,7 @@ cdef void _sum_lines(const byte* data, Py_ssize_t lines, Py_ssize_t line_stride,
         total = 0
         for i in range(depth):
             total += data[line * line_stride + i * depth_stride]
-        sums[line] = total
+        sums[line] += total
 
 
 @cython.final
@@ -54,20 +53,28 @@ cdef class _ReductionJob(Job):
 
     cdef void execute(self, const Extent* window, Crew* crew, int thread_id, int slot) noexcept nogil:
         cdef uint32_t[LINES_AT_ONCE] sums
-        cdef Py_ssize_t batch, line, lines, i
+        cdef Py_ssize_t batch, line, lines, first, depth, i
         cdef char* data
         for batch in range(window.spans[1].start, window.spans[1].end):
             line = window.spans[0].start
             while line < window.spans[0].end:
-                if crew_stopped(crew, thread_id):
-                    return
                 lines = min(window.spans[0].end - line, self.block - line % self.block, <Py_ssize_t>LINES_AT_ONCE)
                 data = batch_data(&self.src, batch) + line // self.block * self.block_stride
                 data += line % self.block * self.line_stride
-                if self.is_signed:
-                    _sum_lines(<int8_t*>data, lines, self.line_stride, self.k, self.depth_stride, sums)
-                else:
-                    _sum_lines(<uint8_t*>data, lines, self.line_stride, self.k, self.depth_stride, sums)
+                memset(sums, 0, 4 * lines)
+                first = 0
+                while True:
+                    if crew_stopped(crew, thread_id):
+                        return
+                    depth = min(self.k - first, BYTES_BETWEEN_POLLS // lines)
+                    if self.is_signed:
+                        _add_lines(<int8_t*>data, lines, self.line_stride, depth, self.depth_stride, sums)
+                    else:
+                        _add_lines(<uint8_t*>data, lines, self.line_stride, depth, self.depth_stride, sums)
+                    first += depth
+                    if first == self.k:
+                        break
+                    data += depth * self.depth_stride
                 data = batch_data(&self.dst, batch)
                 for i in range(lines):
                     sums[i] *= self.scalar
@@ -92,7 +99,7 @@ cdef class _ReductionKernel(Kernel):
     cdef Job _make_job(self, dict tensors, dict options):
         cdef _ReductionJob job = _ReductionJob()
         cdef bint of_rows = isinstance(self, MatrixAReductionKernel)
-        src = tensors["src"] = as_array("src", tensors["src"])
+        src = tensors["src"] = as_operand("src", tensors["src"])
         dst = tensors["dst"] = as_output("dst", tensors["dst"])
         batches, lines, job.k, scalar = _checks.check_reduction("a" if of_rows else "b", src, dst, **options)
         check_apart("dst", dst, "src", src)
