@@ -19,7 +19,7 @@ cdef extern from * nogil:
     """
     static __thread int acl_tasks_under_way;
     """
-    int acl_tasks_under_way  # on this thread as thread 0; the others are known by their OpenMP region
+    int acl_tasks_under_way  # on this thread as thread 0; the others are known by their seats
 
 
 cdef enum:

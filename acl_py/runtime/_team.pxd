@@ -18,11 +18,12 @@ cdef struct Team:
     Thread leader
     Cpus cpus
     int asked
-    int obtained     # of those, the threads that the system had to give
-    double retry_at  # when to ask it for the rest again
-    int hired        # threads lent to the present caller; 0 when idle
-    bint is_lost     # its threads stayed behind in a fork
-    int64_t size     # threads that OpenMP granted
+    int obtained      # of those, the threads that the system had to give
+    double retry_at   # when to ask it for the rest again
+    int hired         # threads lent to the present caller; 0 when idle
+    bint is_borrowed  # its threads are the host's, for one call at a time
+    bint is_lost      # its threads stayed behind in a fork
+    int64_t size      # threads that OpenMP granted
     int64_t running
     Gate caller_gate
     Task task

@@ -5,13 +5,19 @@ in their seats for tasks, and the calling thread stands in for thread 0. Opening
 caller's own thread at each call would be simpler, but there libgomp's idle threads spin for
 milliseconds on cores that NumPy's BLAS wants, its pool hangs forked children, and it destroys
 threads whenever a team shrinks.
+
+A thread that runs PyTorch has such a pool anyway, and two teams would fight over the cores. So
+after `share_host_threads` it borrows that pool: the same seats, in a region that lasts one call.
 """
 
 import os
 import re
+import sys
 
 from cython.parallel cimport parallel, threadid
+from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy
 
 from acl_py.runtime cimport _openmp as omp
 from acl_py.runtime cimport _posix as posix
@@ -24,9 +30,9 @@ from acl_py.runtime._cgroup import read_cpu_quota
 
 cdef extern from * nogil:
     """
-    static __thread int acl_has_met_openmp;
+    static __thread int acl_has_met_openmp, acl_shares_host_threads, acl_is_seated;
     """
-    bint acl_has_met_openmp
+    bint acl_has_met_openmp, acl_shares_host_threads, acl_is_seated
 
 
 cdef enum:
@@ -40,6 +46,19 @@ cdef struct Latch:
     int64_t state
     Gate gate
 
+ctypedef int (*Query)() noexcept nogil
+
+# The host's OpenMP runtime, which need not be the one that this module is linked to.
+cdef struct Host:
+    void (*GOMP_parallel_start)(void (*)(void*) noexcept nogil, void*, unsigned) noexcept nogil
+    void (*GOMP_parallel_end)() noexcept nogil
+    Query omp_get_max_threads, omp_get_num_threads, omp_get_thread_num, omp_get_level
+
+cdef str _HOST_FUNCTIONS = """
+    GOMP_parallel_start GOMP_parallel_end omp_get_max_threads omp_get_num_threads omp_get_thread_num omp_get_level
+"""
+cdef Host _host
+cdef bint _may_borrow = omp.ACL_HAS_OPENMP and sys.platform == "linux"
 cdef Latch _teams_lock
 cdef Team* _teams = NULL
 cdef int _cpu_quota = read_cpu_quota() or 0
@@ -71,7 +90,7 @@ cdef int usable_cpus() noexcept nogil:
 
 cdef int openmp_max_threads() noexcept nogil:
     _meet_openmp()
-    return omp.omp_get_max_threads()
+    return _host.omp_get_max_threads() if acl_shares_host_threads else omp.omp_get_max_threads()
 
 
 cdef int openmp_thread_limit() noexcept nogil:
@@ -98,6 +117,14 @@ cdef bint _take(void* flag) noexcept nogil:
 cdef void _set_latch(Latch* latch, int64_t state) noexcept nogil:
     posix.store(&latch.state, state)
     gate_wake(&latch.gate)
+
+
+cdef void _lock_teams() noexcept nogil:
+    gate_wait(&_teams_lock.gate, _take, &_teams_lock.state, FOREVER)
+
+
+cdef void _unlock_teams() noexcept nogil:
+    _set_latch(&_teams_lock, 0)
 
 
 cdef void _await_latch(void* latch) noexcept nogil:
@@ -142,21 +169,33 @@ cdef void _choose_cpus(Cpus* cpus) noexcept nogil:
 
 
 cdef void _serve(Team* team, int thread_id) noexcept nogil:
+    global acl_is_seated
     cdef Seat* seat = team.seats + thread_id
-    system.run_on(&team.cpus)
-    swap_float_mode(STANDARD_FLOATS)  # a new thread has its creator's
-    if thread_id == 0:
-        posix.store(&team.size, omp.omp_get_num_threads())
-        gate_wake(&team.caller_gate)
-    while True:
+    cdef uint64_t float_mode = swap_float_mode(STANDARD_FLOATS)
+    acl_is_seated = True
+    while posix.load(&seat.state) != DISMISSED:
         gate_wait(&seat.gate, _is_set, &seat.state, FOREVER)
         if posix.replace(&seat.state, POSTED, RUNNING):
             team.task(team.context, thread_id)
             posix.store(&seat.state, IDLE)
             if posix.fetch_add(&team.running, -1) == 1:
                 gate_wake(&team.caller_gate)
-        elif posix.load(&seat.state) == DISMISSED:
-            return
+    acl_is_seated = False
+    swap_float_mode(float_mode)
+
+
+cdef void _serve_as_member(Team* team, int thread_id) noexcept nogil:
+    system.run_on(&team.cpus)
+    if thread_id == 0:
+        posix.store(&team.size, omp.omp_get_num_threads())
+        gate_wake(&team.caller_gate)
+    _serve(team, thread_id)
+
+
+cdef void _serve_as_guest(void* team) noexcept nogil:
+    cdef int thread_id = _host.omp_get_thread_num()
+    if thread_id < (<Team*>team).hired:
+        _serve(<Team*>team, thread_id)
 
 
 cdef void _lead(void* argument) noexcept nogil:
@@ -167,7 +206,7 @@ cdef void _lead(void* argument) noexcept nogil:
     team.obtained = 1 + _threads_obtainable(team.asked - 1)
     cdef int threads = team.obtained  # no-cython-lint: used by `parallel`
     with parallel(num_threads=threads):
-        _serve(team, threadid())
+        _serve_as_member(team, threadid())
 
 
 cdef void _free_seats(Team* team) noexcept nogil:
@@ -180,7 +219,10 @@ cdef void _close(Team* team) noexcept nogil:
     for i in range(team.asked):
         posix.store(&team.seats[i].state, DISMISSED)
         gate_wake(&team.seats[i].gate)
-    system.thread_join(&team.leader)
+    if team.is_borrowed:
+        _host.GOMP_parallel_end()
+    else:
+        system.thread_join(&team.leader)
     _free_seats(team)
 
 
@@ -190,7 +232,11 @@ cdef void _open(Team* team, int threads) noexcept nogil:
     if not team.seats:
         return
     team.asked, team.retry_at = threads, 0
-    if system.thread_start(&team.leader, _lead, team, 0):
+    if team.is_borrowed:
+        # All of the pool, because libgomp would destroy the threads that a smaller region left out.
+        _host.GOMP_parallel_start(_serve_as_guest, team, 0)
+        team.size = _host.omp_get_num_threads()
+    elif system.thread_start(&team.leader, _lead, team, 0):
         gate_wait(&team.caller_gate, _is_set, &team.size, FOREVER)
     else:
         _free_seats(team)
@@ -210,7 +256,7 @@ cdef bint _shortage_has_passed(Team* team) noexcept nogil:
     return False
 
 
-cdef Team* _reserve(int wanted) noexcept nogil:
+cdef Team* _reserve(int wanted, bint borrows) noexcept nogil:
     """Take the largest idle team, or a new one, for the CPUs that other callers have left."""
     global _teams
     cdef Team* best = NULL
@@ -218,7 +264,7 @@ cdef Team* _reserve(int wanted) noexcept nogil:
     cdef int busy = 0
     while team:
         busy += team.hired
-        if not team.hired and (not best or team.asked > best.asked):
+        if not team.hired and team.is_borrowed == borrows and (not best or team.asked > best.asked):
             best = team
         team = team.next
     if busy:
@@ -230,18 +276,20 @@ cdef Team* _reserve(int wanted) noexcept nogil:
         if not best:
             return NULL
         best.next, _teams = _teams, best
-    best.hired = wanted
+    best.hired, best.is_borrowed = wanted, borrows
     return best
 
 
 cdef Team* team_acquire(int wanted) noexcept nogil:
     """Return a team that lends the caller min(hired, size) threads, or NULL if it should work alone."""
     wanted = min(wanted, openmp_thread_limit())
-    if wanted < 2 or omp.omp_get_level() > 0:  # unlike omp_in_parallel, the level counts a region of one thread
+    # Unlike omp_in_parallel, the level counts a region of one thread.
+    if wanted < 2 or acl_is_seated or omp.omp_get_level() or (acl_shares_host_threads and _host.omp_get_level()):
         return NULL
-    gate_wait(&_teams_lock.gate, _take, &_teams_lock.state, FOREVER)
-    cdef Team* team = _reserve(wanted)
-    _set_latch(&_teams_lock, 0)
+    cdef bint borrows = acl_shares_host_threads and wanted <= _host.omp_get_max_threads()
+    _lock_teams()
+    cdef Team* team = _reserve(wanted, borrows)
+    _unlock_teams()
     if not team:
         return NULL
     if team.asked < team.hired or _shortage_has_passed(team):
@@ -255,9 +303,11 @@ cdef Team* team_acquire(int wanted) noexcept nogil:
 
 
 cdef void team_release(Team* team) noexcept nogil:
-    gate_wait(&_teams_lock.gate, _take, &_teams_lock.state, FOREVER)
+    if team.is_borrowed and team.asked and not team.is_lost:
+        _close(team)
+    _lock_teams()
     team.hired = 0
-    _set_latch(&_teams_lock, 0)
+    _unlock_teams()
 
 
 cdef void team_start(Team* team, int threads, Task task, void* context) noexcept nogil:
@@ -282,13 +332,48 @@ cdef bint team_finish(Team* team, double seconds) noexcept nogil:
     return team.is_lost or gate_wait(&team.caller_gate, _is_clear, &team.running, seconds)
 
 
+cdef void _close_idle_teams() noexcept nogil:
+    _lock_teams()
+    cdef Team* team = _teams
+    while team:
+        if team.asked and not team.hired:
+            _close(team)
+        team = team.next
+    _unlock_teams()
+
+
+cdef bint _find_host() except -1:
+    """PyTorch on Linux makes its runtime's symbols global, and LLVM's and Intel's runtimes have GCC's too."""
+    import ctypes
+
+    cdef size_t[6] found
+    for index, name in enumerate(_HOST_FUNCTIONS.split()):
+        function = getattr(ctypes.CDLL(None), name, None)
+        if function is None:
+            return False
+        found[index] = ctypes.cast(function, ctypes.c_void_p).value
+    memcpy(&_host, found, sizeof(Host))
+    return True
+
+
+def share_host_threads():
+    """From now on, run this thread's calls on PyTorch's threads, if it has enough. Quick when called again."""
+    global acl_shares_host_threads, _may_borrow
+    if _may_borrow and not acl_shares_host_threads:
+        _may_borrow = acl_shares_host_threads = _host.omp_get_level != NULL or _find_host()
+        if _may_borrow:
+            with nogil:
+                _close_idle_teams()  # libgomp stops spinning, which halves PyTorch's speed, if threads outnumber CPUs
+
+
 cdef void _forget_teams() noexcept nogil:
     """A forked child has none of the threads. Its own teams get new leaders, and so new OpenMP pools."""
-    global _teams, _teams_lock, acl_has_met_openmp
+    global _teams, _teams_lock, _may_borrow, acl_has_met_openmp, acl_shares_host_threads
     while _teams:
         _teams.is_lost, _teams = True, _teams.next
     _teams_lock = Latch(0, Gate(0, 0))
     acl_has_met_openmp = False  # LLVM's runtime starts afresh
+    _may_borrow = acl_shares_host_threads = False  # the host's pool is dead
 
 
 cdef size_t _openmp_stack_size():
