@@ -7,11 +7,12 @@ from libc.math cimport ceil, fabs, floor, isfinite
 from libc.stdint cimport INT32_MAX, INT32_MIN
 from libc.stdlib cimport calloc, free
 
-from acl_py._ukernels cimport _contract
-from acl_py._engine._run cimport Options, plain_options, run_product
-from acl_py._engine cimport _pack, _product
 from acl_py._bind._packed_matrix cimport PackedMatrix
-from acl_py._engine._product cimport Element, Product, View, largest_difference, lowest_of
+from acl_py._engine cimport _pack, _product, _rules
+from acl_py._engine._product cimport Element, Product, View, lowest_of
+from acl_py._engine._rules cimport Addresses, Extremes
+from acl_py._engine._run cimport Options, plain_options, run_product
+from acl_py._ukernels cimport _contract
 from acl_py.runtime cimport _posix, _ring, _scheduler, _status, _window
 from acl_py.runtime._crew cimport Crew, crew_dismiss, crew_fail, crew_hire
 from acl_py.runtime._gate cimport FOREVER
@@ -22,12 +23,6 @@ cdef enum:
     LENGTH_BITS = 40   # of an axis: int64 sums cannot overflow
     ADDRESS_BITS = 60  # of a matrix's extent or a window's bounds: arithmetic on them cannot overflow
     LONGEST_TIMEOUT = 1 << 30
-
-cdef struct Extremes:
-    int64_t lowest, highest
-
-cdef struct Addresses:
-    size_t first, end
 
 cdef struct Call:
     Product product
@@ -150,15 +145,13 @@ cdef bint _has_distinct_elements(const Matrix* matrix) noexcept nogil:
 
 
 cdef Addresses _addresses(const Matrix* matrix) noexcept nogil:
-    if matrix.rows == 0 or matrix.cols == 0:
-        return Addresses(0, 0)
-    cdef Py_ssize_t down = (matrix.rows - 1) * matrix.row_stride, across = (matrix.cols - 1) * matrix.col_stride
-    return Addresses(<size_t>matrix.data + min(down, 0) + min(across, 0),
-                     <size_t>matrix.data + max(down, 0) + max(across, 0) + itemsize(matrix.dtype))
+    cdef Py_ssize_t[2] shape = [matrix.rows, matrix.cols]
+    cdef Py_ssize_t[2] strides = [matrix.row_stride, matrix.col_stride]
+    return _rules.addresses_of(matrix.data, itemsize(matrix.dtype), 2, shape, strides)
 
 
 cdef void _note_read(Call* call, Addresses read) noexcept nogil:
-    call.overlaps |= read.first < call.written.end and call.written.first < read.end
+    call.overlaps |= _rules.meet(read, call.written)
 
 
 cdef int _bind_matrices(
@@ -179,7 +172,7 @@ cdef int _bind_matrices(
     if (b.rows if b else packed.k) != a.cols or (b.cols if b else packed.n) != out.cols or a.rows != out.rows:
         return BAD_SHAPES
     _product.product_init(product, _element(a.dtype), _element(b.dtype) if b else packed.element)
-    product.m, product.n, product.k, product.out_size = out.rows, out.cols, a.cols, itemsize(out.dtype)
+    product.m, product.n, product.k, product.stage.out_size = out.rows, out.cols, a.cols, itemsize(out.dtype)
     product.views.of[<int>_product.A], product.views.of[<int>_product.OUT] = _view(a), _view(out)
     product.views.of[<int>_product.B], product.packed = _view(b) if b else View(packed.data, 0, 0), packed
     call.written, call.overlaps = _addresses(out), False
@@ -190,28 +183,20 @@ cdef int _bind_matrices(
 
 
 cdef bint _bind_parameter(Call* call, int operand, const void* data, Py_ssize_t count) noexcept nogil:
-    cdef bint per_row = operand == _product.A_ZERO or operand == _product.ROW_SCALE
-    cdef Py_ssize_t stride = 4 if count > 1 else 0
     if count == 0:
         return True
-    if not data or (count != 1 and count != (call.product.m if per_row else call.product.n)):
+    if not data or (count != 1 and count != (call.product.m if _product.is_per_row(operand) else call.product.n)):
         return False
-    call.product.views.of[operand] = View(<char*>data, stride if per_row else 0, 0 if per_row else stride)
+    call.product.views.of[operand] = _product.parameter_view(operand, data, 4 if count > 1 else 0)
     _note_read(call, Addresses(<size_t>data, <size_t>data + 4 * count))
     return True
 
 
-cdef bint _bind_integers(
-    Call* call, int operand, Integers values, int64_t low, int64_t high, Extremes* seen
-) noexcept nogil:
-    cdef Py_ssize_t i
+cdef bint _bind_integers(Call* call, int operand, Integers values, Extremes allowed, Extremes* seen) noexcept nogil:
     if not _bind_parameter(call, operand, values.data, values.count):
         return False
-    cdef int32_t lowest = values.data[0] if values.count else 0, highest = lowest
-    for i in range(values.count):
-        lowest, highest = min(lowest, values.data[i]), max(highest, values.data[i])
-    seen[0] = Extremes(lowest, highest)
-    return low <= lowest and highest <= high
+    seen[0] = _rules.extremes_of(values.data, values.count, 4)
+    return _rules.is_within(seen[0], allowed)
 
 
 cdef bint _bind_floats(Call* call, int operand, Floats values, float low) noexcept nogil:
@@ -227,12 +212,17 @@ cdef bint _bind_floats(Call* call, int operand, Floats values, float low) noexce
 cdef int _bind_dequantize(Call* call, const MatmulOptions* options, int dtype) noexcept nogil:
     if dtype != FLOAT32:
         return BAD_OUT
-    call.product.stage = _contract.ACL_STAGE_DEQUANTIZE
-    call.product.float_low, call.product.float_high = options.low, options.high
-    if not (_bind_floats(call, _product.ROW_SCALE, options.a_scale, 0)
-            and _bind_floats(call, _product.COL_SCALE, options.b_scale, 0)):
+    _rules.set_dequantize(&call.product.stage, options.low, options.high)
+    if not (_bind_floats(call, _product.ROW_SCALE, options.a_scale, -INFINITY)
+            and _bind_floats(call, _product.COL_SCALE, options.b_scale, -INFINITY)):
         return BAD_SCALE
     return OK if _bind_floats(call, _product.COL_BIAS, options.float_bias, -INFINITY) else BAD_BIAS
+
+
+cdef _contract.acl_stage_kind _rounding(int stage) noexcept nogil:
+    if stage == REQUANTIZE_ONNX:
+        return _contract.ACL_STAGE_ONNX
+    return _contract.ACL_STAGE_RUY if stage == REQUANTIZE_RUY else _contract.ACL_STAGE_GEMMLOWP
 
 
 cdef int _bind_requantize(Call* call, const MatmulOptions* options, int dtype) noexcept nogil:
@@ -247,18 +237,18 @@ cdef int _bind_requantize(Call* call, const MatmulOptions* options, int dtype) n
     lowest, highest = max(lowest, ceil(options.low)), min(highest, floor(options.high))
     if lowest > highest:
         return BAD_BOUNDS
-    product.zero_point, product.low, product.high = options.zero_point, <int32_t>lowest, <int32_t>highest
+    _rules.set_requantize(&product.stage, _rounding(options.stage), options.zero_point, <int32_t>lowest, <int32_t>highest)
     if options.stage == REQUANTIZE_ONNX:
-        product.stage = _contract.ACL_STAGE_ONNX
         if product.n and not options.scale.count:
             return BAD_SCALE
         return OK if _bind_floats(call, _product.COL_SCALE, options.scale, 0) else BAD_SCALE
-    product.stage = _contract.ACL_STAGE_RUY if options.stage == REQUANTIZE_RUY else _contract.ACL_STAGE_GEMMLOWP
     if product.n and not options.multiplier.count:
         return BAD_SCALE
-    if not _bind_integers(call, _product.MULTIPLIER, options.multiplier, 0, INT32_MAX, &seen):
+    if not _bind_integers(call, _product.MULTIPLIER, options.multiplier, Extremes(0, INT32_MAX), &seen):
         return BAD_SCALE
-    return OK if _bind_integers(call, _product.SHIFT, options.shift, -INT32_MAX, INT32_MAX, &seen) else BAD_SCALE
+    if not _bind_integers(call, _product.SHIFT, options.shift, Extremes(-INT32_MAX, INT32_MAX), &seen):
+        return BAD_SCALE
+    return OK
 
 
 cdef bint _sets_unused_options(const MatmulOptions* options) noexcept nogil:
@@ -278,7 +268,8 @@ cdef int _bind_stage(Call* call, const MatmulOptions* options, int dtype) noexce
     if not NO_STAGE <= options.stage <= REQUANTIZE_RUY or _sets_unused_options(options):
         return BAD_STAGE
     if options.stage == NO_STAGE:
-        call.product.beta = options.accumulate != 0
+        if options.accumulate:
+            _rules.set_accumulate(&call.product.stage, False)
         return OK if dtype == INT32 or dtype == INT64 else BAD_OUT
     if options.accumulate:
         return BAD_STAGE
@@ -308,18 +299,13 @@ cdef int _matmul(
     cdef int status = _bind_matrices(&call, False, a, b, packed, out) or _bind_stage(&call, &options, out.dtype)
     if status != OK:
         return status
-    cdef int a_low = lowest_of(product.a_element), b_low = lowest_of(product.b_element)
-    if not (_bind_integers(&call, _product.A_ZERO, options.a_zero_point, a_low, a_low + 255, &a_zero)
-            and _bind_integers(&call, _product.B_ZERO, options.b_zero_point, b_low, b_low + 255, &b_zero)):
+    cdef Extremes a_range = _rules.range_of(product.a_element), b_range = _rules.range_of(product.b_element)
+    if not (_bind_integers(&call, _product.A_ZERO, options.a_zero_point, a_range, &a_zero)
+            and _bind_integers(&call, _product.B_ZERO, options.b_zero_point, b_range, &b_zero)):
         return BAD_ZERO_POINT
-    if not _bind_integers(&call, _product.BIAS, options.bias, INT32_MIN, INT32_MAX, &bias):
+    if not _bind_integers(&call, _product.BIAS, options.bias, Extremes(INT32_MIN, INT32_MAX), &bias):
         return BAD_BIAS
-    product.wide = out.dtype == INT64 or (not options.accumulate and _product.may_leave_int32(
-        product.k,
-        largest_difference(product.a_element, a_zero.lowest, a_zero.highest),
-        largest_difference(product.b_element, b_zero.lowest, b_zero.highest),
-        max(-bias.lowest, bias.highest),
-    ))
+    product.wide = _rules.needs_wide(product, a_zero, b_zero, bias)
     return _run(&call, options.threads)
 
 
@@ -341,7 +327,8 @@ cdef int _gemm(
         return BAD_BIAS
     if not options.low <= options.high:
         return BAD_BOUNDS
-    call.product.float_beta, call.product.float_low, call.product.float_high = options.beta, options.low, options.high
+    call.product.stage.float_beta = options.beta
+    call.product.stage.float_low, call.product.stage.float_high = options.low, options.high
     return _run(&call, options.threads)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from acl_py import _dask_tasks
-from acl_py._bind._arguments import describe_matmul
+from acl_py._bind._arguments import PER_ROW, describe_matmul
 from acl_py._bind._arrays import read_operand
 from acl_py._bind._packed_matrix import PackedMatrix
 from acl_py._bind._stages import Dequantize, Requantize
@@ -26,7 +26,7 @@ __all__ = ["matmul"]
 
 _LONGEST_K_IN_INT32 = (2**31 - 1) // 255**2
 _MAX_THREADS = 4096
-_PER_ROW = ("a_zero_point", "row_scale")
+
 _ZERO_POINTS = ("a_zero_point", "b_zero_point")
 _APPLIED_LAST = ("bias", "row_scale", "col_scale", "col_bias", "multiplier", "shift")
 
@@ -70,7 +70,7 @@ def _stand_in(name: str, value: Any) -> Any:
 def _as_matrix(name: str, parameter: da.Array) -> Any:
     """By indexing, because the expression back end has no `reshape`."""
     if parameter.ndim == 1:
-        return parameter[:, None] if name in _PER_ROW else parameter[None, :]
+        return parameter[:, None] if name in PER_ROW else parameter[None, :]
     return parameter[(0,) * parameter.ndim][None, None] if parameter.size == 1 else parameter
 
 

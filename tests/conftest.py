@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import acl_py
-from acl_py._ukernels._isa import select_isa
+from acl_py._inspect import select_isa, set_cache_sizes
 
 
 def pytest_addoption(parser):
@@ -29,6 +29,17 @@ def isa(request):
     assert acl_py.current_isa() == request.param
     yield request.param
     select_isa(before)
+
+
+CACHES = {"small": (16 << 10, 128 << 10), "large": (128 << 10, 4 << 20), "typical": (32 << 10, 1 << 20)}
+
+
+@pytest.fixture(autouse=True)
+def caches(request):
+    """Plans follow the cache sizes, so no test leaves those to the machine."""
+    before = set_cache_sizes(*CACHES[getattr(request, "param", "typical")])
+    yield
+    set_cache_sizes(*before)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Shapes and layouts that between them reach every way of running a product."""
+"""Shapes and layouts that between them reach every way of running a product. Each call asserts its route."""
 
 from typing import NamedTuple
 
@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 import acl_py
+from acl_py._inspect import traced
 
 
 class Route(NamedTuple):
+    name: str | None
     m: int
     n: int
     k: int
@@ -17,35 +19,53 @@ class Route(NamedTuple):
     packed: bool = False
     threads: int = 1
 
+    @property
+    def shape(self):
+        return self.m, self.n, self.k
+
     def lay_out(self, a, b):
         b = np.asarray(b, order=self.b_order)
         return np.asarray(a, order=self.a_order), acl_py.pack(b) if self.packed else b
 
+    def _run(self, function, a, b, arguments):
+        result, (plan,), _ = traced(function, *self.lay_out(a, b), threads=self.threads, **arguments)
+        is_plain = function is acl_py.matmul and all(
+            name == "out" or (type(value) is int and value == 0) for name, value in arguments.items()
+        )
+        # The tiny route takes no options, and the ring needs the threads that the system may not grant.
+        gives_way = (self.name == "tiny" and not is_plain) or (self.name == "ring" and plan.threads == 1)
+        assert self.name is None or plan.route == ("grid" if gives_way else self.name)
+        return result
+
     def matmul(self, a, b, **arguments):
-        return acl_py.matmul(*self.lay_out(a, b), threads=self.threads, **arguments)
+        return self._run(acl_py.matmul, a, b, arguments)
 
     def gemm(self, a, b, **arguments):
-        return acl_py.gemm(*self.lay_out(a, b), threads=self.threads, **arguments)
+        return self._run(acl_py.gemm, a, b, arguments)
 
 
 ROUTES = {
-    "tiny": Route(3, 5, 7),
-    "tiny-packed": Route(19, 37, 23, packed=True),
-    "blocks": Route(37, 83, 69),
-    "blocks-transposed": Route(37, 83, 69, "F", "F"),
-    "blocks-packed": Route(37, 83, 69, packed=True),
-    "deep": Route(18, 35, 6403),
-    "deep-packed": Route(18, 35, 6403, packed=True),
-    "row-in-place": Route(1, 149, 75),
-    "row-in-place-transposed": Route(1, 149, 75, b_order="F"),
-    "row-in-place-deep": Route(1, 37, 16411),
-    "row-packed": Route(1, 149, 75, packed=True),
-    "column-in-place": Route(149, 1, 75),
-    "column-in-place-transposed": Route(149, 1, 75, "F"),
-    "column-in-place-deep": Route(37, 1, 16411),
-    "split-columns": Route(5, 1201, 403, threads=3),
-    "split-columns-packed": Route(5, 1201, 403, packed=True, threads=3),
-    "split-rows-packed": Route(301, 35, 259, packed=True, threads=3),
-    "ring": Route(131, 275, 67, threads=2),
+    "tiny": Route("tiny", 19, 37, 23, packed=True),
+    "small": Route("grid", 3, 5, 7),
+    "blocks": Route("grid", 37, 83, 69),
+    "blocks-transposed": Route("grid", 37, 83, 69, "F", "F"),
+    "blocks-packed": Route("grid", 37, 83, 69, packed=True),
+    "deep": Route("grid", 18, 35, 6403),
+    "deep-packed": Route("grid", 18, 35, 6403, packed=True),
+    "row-in-place": Route("in place", 1, 149, 75),
+    "row-in-place-transposed": Route("in place", 1, 149, 75, b_order="F"),
+    "row-in-place-deep": Route("in place", 1, 37, 16411),
+    "rows-in-place": Route("in place", 2, 149, 75),
+    "row-packed": Route("grid", 1, 149, 75, packed=True),
+    "column-in-place": Route("in place", 149, 1, 75),
+    "column-in-place-transposed": Route("in place", 149, 1, 75, "F"),
+    "column-in-place-deep": Route("in place", 37, 1, 16411),
+    "column-in-place-packed": Route("in place", 149, 1, 75, packed=True),
+    "columns-in-place": Route("in place", 149, 2, 75, "F"),
+    "split-columns": Route("grid", 5, 1201, 403, threads=3),
+    "split-columns-packed": Route("grid", 5, 1201, 403, packed=True, threads=3),
+    "split-rows-packed": Route("grid", 301, 35, 259, packed=True, threads=3),
+    "ring": Route("ring", 197, 275, 263, threads=2),
 }
+every_cache_size = pytest.mark.parametrize("caches", ["small", "large"], indirect=True)
 every_route = pytest.mark.parametrize("route", ROUTES.values(), ids=ROUTES)

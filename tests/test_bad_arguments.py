@@ -28,7 +28,6 @@ def assert_refused(function, arguments, error, message):
     [
         ({"a": X}, TypeError, "^a must be int8 or uint8, not float32"),
         ({"a": A.astype(np.int16)}, TypeError, "^a .*int16"),
-        ({"a": A.astype(bool)}, TypeError, "^a .*bool"),
         ({"a": A.tolist()}, TypeError, "^a .*int64"),
         ({"a": [[1], [1, 2]]}, TypeError, "^a "),
         ({"a": None}, TypeError, "^a "),

@@ -26,7 +26,7 @@ def test_rounding_error_is_within_the_usual_bound(isa, rng, route):
 @every_route
 @pytest.mark.parametrize("activation", [None, "relu", "relu6", (-100, 50.5)])
 def test_alpha_beta_bias_and_activation(isa, rng, route, activation):
-    m, n, k = route[:3]
+    m, n, k = route.shape
     a, b, out, bias = whole(rng, m, k), whole(rng, k, n), whole(rng, m, n), whole(rng, n)
     expected = activate(0.125 * exact(a, b) - 2 * out + bias, activation)
     assert route.gemm(a, b, alpha=0.125, beta=-2, bias=bias, activation=activation, out=out) is out

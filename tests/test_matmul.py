@@ -4,7 +4,7 @@ import itertools
 import numpy as np
 import pytest
 from oracle import SIGN_PAIRS, assert_same, full_range, product
-from routes import every_route
+from routes import every_cache_size, every_route
 from support import run_python
 
 import acl_py
@@ -25,9 +25,10 @@ def vectors(rng, a, b):
 
 
 @every_route
+@every_cache_size
 @every_sign_pair
 def test_every_route_is_exact(isa, rng, route, types):
-    a, b = operands(rng, *route[:3], types)
+    a, b = operands(rng, *route.shape, types)
     scalars = {"a_zero_point": int(a[0, 0]), "b_zero_point": b[0, 0], "bias": -7}
     for arguments in {}, scalars, vectors(rng, a, b):
         assert_same(route.matmul(a, b, **arguments), product(a, b, **arguments))
@@ -35,7 +36,7 @@ def test_every_route_is_exact(isa, rng, route, types):
 
 @every_route
 def test_int64_results(isa, rng, route):
-    a, b = operands(rng, *route[:3], (np.int8, np.uint8))
+    a, b = operands(rng, *route.shape, (np.int8, np.uint8))
     arguments = {**vectors(rng, a, b), "bias": rng.integers(-(2**62), 2**62, route.n)}
     assert_same(route.matmul(a, b, dtype=np.int64, **arguments), product(a, b, **arguments), np.int64)
 
@@ -43,8 +44,8 @@ def test_int64_results(isa, rng, route):
 @every_route
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 def test_accumulate_wraps(isa, rng, route, dtype):
-    a, b = operands(rng, *route[:3])
-    out = full_range(rng, route[:2], dtype)
+    a, b = operands(rng, *route.shape)
+    out = full_range(rng, route.shape[:2], dtype)
     out[::2] = np.iinfo(dtype).max
     expected = out + product(a, b, 3, -4).astype(dtype)
     assert route.matmul(a, b, a_zero_point=3, b_zero_point=-4, out=out, accumulate=True) is out
@@ -80,7 +81,7 @@ def test_one_to_eight_threads(isa, rng, shape):
 def test_thread_limit_of_one():
     code = """
         import numpy as np, acl_py
-        from acl_py._ukernels._isa import select_isa
+        from acl_py._inspect import select_isa
         from oracle import assert_same, full_range, product
         from routes import ROUTES
         rng = np.random.default_rng(1)

@@ -3,7 +3,7 @@ import pytest
 from oracle import assert_same, bell_shaped, full_range, product
 
 import acl_py
-from acl_py._ukernels._isa import select_isa
+from acl_py._inspect import select_isa
 
 WEIGHTS = {
     "int8": lambda rng, shape: full_range(rng, shape, np.int8),

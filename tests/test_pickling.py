@@ -10,7 +10,7 @@ from support import TESTS
 
 import acl_py
 from acl_py import Dequantize, Linear, Requantize
-from acl_py._ukernels._isa import select_isa
+from acl_py._inspect import select_isa
 
 A, B = np.uint8([[255, 0, 7], [1, 128, 200]]), np.int8([[-128, 127], [3, -4], [100, 55]])
 X, WEIGHT = np.float32([[0.5, -1, 2]]), np.float32([[1, -2, 0.25], [4, 0.5, -3]])

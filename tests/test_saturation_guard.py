@@ -5,6 +5,7 @@ import pytest
 from oracle import assert_same, product
 
 import acl_py
+from acl_py._inspect import packing_of
 from acl_py.functions import GemmInterleaved
 
 pytestmark = [
@@ -38,7 +39,7 @@ def weights_inside(method, k, n):
 def assert_exact(rng, b, method, outliers):
     for weights in b, b.view(np.uint8) ^ np.uint8(128):
         packed = acl_py.pack(weights)
-        assert packed._method == (method, outliers)
+        assert packing_of(packed) == (method, outliers)
         assert_same(packed.unpack(), weights, weights.dtype)
         for m in 1, 3, 9, 17:
             shape = m, len(b)
@@ -79,7 +80,7 @@ def test_outliers_on_both_sides_of_each_block_of_k(rng, method, m, block):
     b = weights_inside(method, 400, 35)
     for group in range(50):
         b[8 * group + np.array(LANES[method][-(group % 2)]), group % 35] = OUTSIDE[method][0][0]
-    assert acl_py.pack(b)._method == (method, 50)
+    assert packing_of(acl_py.pack(b)) == (method, 50)
     for a in np.full((m, 400), 255, np.uint8), rng.choice(np.uint8([0, 255]), (m, 400)):
         c, function = np.empty((m, 35), np.int32), GemmInterleaved()
         function.configure(a, b, c, pretranspose_b=True, inner_block_size=block, outer_block_size=16)
@@ -92,7 +93,7 @@ def test_the_deepest_outlier(k, method, outliers):
     a, b = np.full((2, k), 255, np.uint8), np.zeros((k, 2), np.int8)
     a[1, : k // 2], b[-2:, 1] = 1, 127
     packed = acl_py.pack(b)
-    assert packed._method == (method, outliers)
+    assert packing_of(packed) == (method, outliers)
     for left in a, a[1]:
         assert_same(acl_py.matmul(left, packed), product(left, b))
 

@@ -1,6 +1,8 @@
 from types import SimpleNamespace
 from typing import final
 
+PER_ROW: frozenset[str]
+
 @final
 class Arguments: ...
 

@@ -1,17 +1,16 @@
 """Checks the arguments of a product and turns them into a Product. Nothing is written here."""
 
-import numbers
 from types import SimpleNamespace
 
 import numpy as np
 
 cimport cython
 from libc.math cimport isfinite
-from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, int32_t
+from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN
 
-from acl_py._ukernels._contract cimport ACL_STAGE_DEQUANTIZE, ACL_STAGE_GEMMLOWP, ACL_STAGE_ONNX, ACL_STAGE_RUY
 from acl_py._bind._arrays cimport (
     as_array,
+    as_operand,
     as_output,
     check_apart,
     element_of,
@@ -33,15 +32,33 @@ from acl_py._engine._product cimport (
     OUT,
     ROW_SCALE,
     SHIFT,
+    TRAITS,
     Element,
     View,
     constant_view,
-    largest_difference,
-    lowest_of,
-    may_leave_int32,
+    is_per_row,
+    parameter_view,
     product_init,
 )
+from acl_py._engine._rules cimport (
+    extremes_of,
+    is_within,
+    needs_wide,
+    range_of,
+    set_accumulate,
+    set_dequantize,
+    set_requantize,
+)
+from acl_py._engine._run cimport run_releasing_gil
+from acl_py._ukernels._contract cimport (
+    ACL_STAGE_GEMMLOWP,
+    ACL_STAGE_INTEGER,
+    ACL_STAGE_ONNX,
+    ACL_STAGE_RUY,
+    acl_stage,
+)
 from acl_py.runtime._integers cimport checked_integer
+from acl_py.runtime._status cimport OVERFLOW, Status, raise_for
 
 from acl_py._bind import _values
 from acl_py._bind._stages import Dequantize, Requantize
@@ -60,22 +77,28 @@ cdef inline bint _is_plain(cnp.ndarray array, int kind) noexcept:
     return cnp.PyArray_TYPE(array) == kind and cnp.PyArray_ISCARRAY_RO(array) and cnp.PyArray_ISNOTSWAPPED(array)
 
 
-cdef (int64_t, int64_t) _extremes(cnp.ndarray array) noexcept:
-    cdef const int32_t* values = <int32_t*>array.data
-    cdef Py_ssize_t count = cnp.PyArray_SIZE(array), i
-    cdef int32_t low = values[0] if count else 0, high = low
-    for i in range(count):
-        low, high = min(low, values[i]), max(high, values[i])
-    return low, high
+cdef inline int _axis_along(int operand, int ndim) noexcept:
+    """Of a parameter's array: the one that follows the result's rows, or its columns."""
+    return ndim - 1 - (is_per_row(operand) and ndim > 1)
 
 
 cdef float _real(str name, value) except? -1:
-    if type(value) is not float and (isinstance(value, bool) or not isinstance(value, numbers.Real)):
-        raise TypeError(f"{name} must be a real number, not {type(value).__name__}")
+    if isinstance(value, bool):
+        raise TypeError(f"{name} must be a real number, not bool")
     cdef float number = value if type(value) is float else _values.as_float(name, value)
     if not isfinite(number):
         raise ValueError(f"{name} must be finite in float32, not {value}")
     return number
+
+
+cdef str _overflow_message(const acl_stage* stage, bint has_out):
+    if stage.kind != ACL_STAGE_INTEGER:
+        return ("a sum of the product, bias included, does not fit the integer type that the stage takes: "
+                "int32 for Requantize, int64 for Dequantize")
+    what = "adding the product to out gives a value that" if stage.is_checked else "a value of the product"
+    if stage.out_size == 8:
+        return f"{what} does not fit int64"
+    return f"{what} does not fit int32; such sums need {'an int64 out' if has_out else 'dtype=np.int64'}"
 
 
 cdef Arguments new_arguments(str out_name, bint copies_overlap):
@@ -107,18 +130,18 @@ cdef class Arguments:
     cdef int bind_matrices(self, a, b, out, bint integer, bint floating) except -1:
         cdef Product* product = &self.product
         cdef cnp.ndarray left, right
-        if out is not None:
+        self.has_out = out is not None
+        if self.has_out:
             self.arrays[<int>OUT] = as_array(self.out_name, out) if self.is_dry else as_output(self.out_name, out)
         if isinstance(a, PackedMatrix):
             raise TypeError("a must be a plain array: only b can be a PackedMatrix")
-        left = self._apart("a", as_array("a", a))
+        left = as_operand("a", a)
         if isinstance(b, PackedMatrix) and b.ndim:
             self.packed, right = b, (<PackedMatrix>b).outline
         else:
-            right = self._apart("b", as_array("b", b))
+            right = as_operand("b", b)
         if self.b_skips_last_batch_axis:
             right = (<object>right)[..., None, :, :]
-        self.arrays[<int>A], self.arrays[<int>B] = left, right
         cdef Element element = <Element>element_of("a", left, integer, floating)
         product_init(product, element, <Element>element_of("b", right, element != FLOAT32, element == FLOAT32))
         if left.ndim == 0 or right.ndim == 0:
@@ -147,6 +170,8 @@ cdef class Arguments:
             self.result_shape[self.result_ndim - 1] = product.n
 
         set_batch_shape(product, self.batch_ndim, self.result_shape)
+        left, right = self._apart("a", left), self._apart("b", right) if self.packed is None else right
+        self.arrays[<int>A], self.arrays[<int>B] = left, right
         product.views.of[<int>A] = View(left.data, left.strides[a_batch], left.strides[left.ndim - 1])
         product.views.of[<int>B] = View(right.data, right.strides[b_batch], right.strides[right.ndim - 1])
         if self.packed is not None:
@@ -156,14 +181,12 @@ cdef class Arguments:
         self._set_batch_strides(B, right, b_batch)
         return 0
 
-    cdef int _bind_parameter(self, int operand, str name, cnp.ndarray array) except -1:
-        cdef bint per_row = operand == A_ZERO or operand == ROW_SCALE
-        cdef Py_ssize_t wanted = self.product.m if per_row else self.product.n
-        cdef int ndim = array.ndim, own_batch = max(ndim - 2, 0), along = ndim - 1 - (per_row and ndim > 1), axis
-        self.arrays[operand] = array = self._apart(name, array)
-        self.product.views.of[operand] = constant_view(array.data)
+    cdef int _check_shape(self, int operand, str name, cnp.ndarray array) except -1:
         if cnp.PyArray_SIZE(array) == 1:
             return 0
+        cdef bint per_row = is_per_row(operand)
+        cdef Py_ssize_t wanted = self.product.m if per_row else self.product.n
+        cdef int ndim = array.ndim, own_batch = max(ndim - 2, 0), along = _axis_along(operand, ndim), axis
         cdef bint fits = array.shape[along] == wanted or array.shape[along] == 1
         fits = fits and own_batch <= self.batch_ndim and (ndim == 1 or array.shape[ndim - 2 + per_row] == 1)
         for axis in range(own_batch if fits else 0):
@@ -172,41 +195,47 @@ cdef class Arguments:
             full = _shape(self.result_shape, self.batch_ndim) + (wanted if per_row else 1, 1 if per_row else wanted)
             raise ValueError(f"{name} must be a scalar, have length {wanted} (one per {'row' if per_row else 'column'})"
                              f" or broadcast to {full}, but has shape {_shape(array.shape, ndim)}")
-        if array.shape[along] > 1 and per_row:
-            self.product.views.of[operand].row_stride = array.strides[along]
-        elif array.shape[along] > 1:
-            self.product.views.of[operand].col_stride = array.strides[along]
-        self._set_batch_strides(operand, array, own_batch)
         return 0
 
-    cdef int bind_integers(self, int operand, str name, value, int64_t low, int64_t high) except -1:
+    cdef int _bind_parameter(self, int operand, str name, cnp.ndarray array) except -1:
+        """Its shape has been checked."""
+        cdef int along = _axis_along(operand, array.ndim)
+        self.arrays[operand] = array = self._apart(name, array)
+        self.product.views.of[operand] = parameter_view(
+            operand, array.data, array.strides[along] if array.ndim and array.shape[along] > 1 else 0
+        )
+        self._set_batch_strides(operand, array, max(array.ndim - 2, 0))
+        return 0
+
+    cdef int bind_integers(self, int operand, str name, value, Extremes allowed) except -1:
         cdef cnp.ndarray array
-        cdef int64_t lowest, highest
-        cdef int size = 4
+        cdef Extremes seen
+        cdef int size = 8
         if type(value) is int:
-            self.scalars[operand] = lowest = highest = checked_integer(name, value, low, high)
-            self.product.views.of[operand], size = constant_view(&self.scalars[operand]), 8
+            self.scalars[operand] = checked_integer(name, value, allowed.lowest, allowed.highest)
+            seen.lowest = seen.highest = self.scalars[operand]
+            self.product.views.of[operand] = constant_view(&self.scalars[operand])
         else:
             array = as_array(name, value)
-            if _is_plain(array, cnp.NPY_INT32):
-                lowest, highest = _extremes(array)
-            elif cnp.PyArray_ISINTEGER(array) and cnp.PyArray_ITEMSIZE(array) < 4:
+            self._check_shape(operand, name, array)
+            if cnp.PyArray_ISINTEGER(array) and cnp.PyArray_ITEMSIZE(array) < 4:
                 array = cnp.PyArray_FROM_OTF(array, cnp.NPY_INT32, cnp.NPY_ARRAY_CARRAY)
-                lowest, highest = _extremes(array)
-            else:
-                array, size = _values.checked_integers(name, array, low, high, _INT64), 8
-                lowest, highest = (array.min(), array.max()) if cnp.PyArray_SIZE(array) else (0, 0)
-            if lowest < low or highest > high:
-                raise ValueError(f"{name} must be from {low} to {high}, but holds "
-                                 f"{lowest if lowest < low else highest}")
+            elif not _is_plain(array, cnp.NPY_INT32) and not _is_plain(array, cnp.NPY_INT64):
+                array = _values.checked_integers(name, array, allowed.lowest, allowed.highest, _INT64)
+            size = cnp.PyArray_ITEMSIZE(array)
+            seen = extremes_of(array.data, cnp.PyArray_SIZE(array), size)
+            if not is_within(seen, allowed):
+                raise ValueError(f"{name} must be from {allowed.lowest} to {allowed.highest}, but holds "
+                                 f"{seen.lowest if seen.lowest < allowed.lowest else seen.highest}")
             self._bind_parameter(operand, name, array)
-        self.lowest[operand], self.highest[operand] = lowest, highest
+        self.extremes[operand] = seen
         if operand == BIAS:
             self.product.bias_size = size
         return 0
 
     cdef int bind_floats(self, int operand, str name, value) except -1:
         cdef cnp.ndarray array = as_array(name, value)
+        self._check_shape(operand, name, array)
         if not _is_plain(array, cnp.NPY_FLOAT32):
             if not isinstance(value, (int, float, list, tuple)):
                 element_of(name, array, False, True)
@@ -217,15 +246,15 @@ cdef class Arguments:
         if self.product.a_element == FLOAT32:
             (<float*>&self.scalars[<int>ROW_SCALE])[0] = _real("alpha", alpha)
             self.product.views.of[<int>ROW_SCALE] = constant_view(&self.scalars[<int>ROW_SCALE])
-            self.product.float_beta = _real("beta", beta)
+            self.product.stage.float_beta = _real("beta", beta)
         else:
-            self.product.alpha = checked_integer("alpha", alpha, INT32_MIN, INT32_MAX)
-            self.product.beta = checked_integer("beta", beta, INT32_MIN, INT32_MAX)
+            self.product.stage.alpha = checked_integer("alpha", alpha, INT32_MIN, INT32_MAX)
+            self.product.stage.beta = checked_integer("beta", beta, INT32_MIN, INT32_MAX)
         return 0
 
     cdef int bind_activation(self, activation) except -1:
         if activation is not None:
-            self.product.float_low, self.product.float_high = _values.activation_bounds(activation)
+            self.product.stage.float_low, self.product.stage.float_high = _values.activation_bounds(activation)
         return 0
 
     cdef int check_result(self, dtype) except -1:
@@ -250,53 +279,72 @@ cdef class Arguments:
                 raise MemoryError(f"a result of shape {_shape(self.result_shape, self.result_ndim)} "
                                   "is too large to hold") from None
             self.arrays[<int>OUT] = out
-        self.product.out_size = cnp.PyArray_ITEMSIZE(out)
+        self.product.stage.out_size = cnp.PyArray_ITEMSIZE(out)
         self.product.views.of[<int>OUT] = View(out.data, out.strides[self.batch_ndim] if self.has_rows else 0,
                                                out.strides[out.ndim - 1] if self.has_cols else 0)
         self._set_batch_strides(OUT, out, self.batch_ndim)
         return out
 
+    cdef int run(self, const Options* options) except -1:
+        """Only once."""
+        cdef Status status = run_releasing_gil(&self.product, options)
+        if status == OVERFLOW:
+            raise OverflowError(_overflow_message(&self.product.stage, self.has_out))
+        return raise_for(status)
+
 
 cdef object _bind_stage(Arguments arguments, stage):
-    cdef Product* product = &arguments.product
+    cdef acl_stage* bound = &arguments.product.stage
     if isinstance(stage, Dequantize):
-        product.stage = ACL_STAGE_DEQUANTIZE
-        product.float_low, product.float_high = stage._bounds
+        set_dequantize(bound, stage._bounds[0], stage._bounds[1])
         arguments.bind_floats(ROW_SCALE, "a_scale", stage.a_scale)
         arguments.bind_floats(COL_SCALE, "b_scale", stage.b_scale)
         if stage.bias is not None:
             arguments.bind_floats(COL_BIAS, "the stage's bias", stage.bias)
     elif isinstance(stage, Requantize):
-        product.stage, product.zero_point = _ROUNDINGS[stage.rounding], stage.zero_point
-        product.low, product.high = stage._bounds
-        if product.stage == ACL_STAGE_ONNX:
+        set_requantize(bound, _ROUNDINGS[stage.rounding], stage.zero_point, stage._bounds[0], stage._bounds[1])
+        if bound.kind == ACL_STAGE_ONNX:
             arguments.bind_floats(COL_SCALE, "scale", stage.scale)
         else:
-            from_scale = stage.scale is not None
-            arguments._bind_parameter(MULTIPLIER, "scale" if from_scale else "multiplier", stage.multiplier)
-            arguments._bind_parameter(SHIFT, "scale" if from_scale else "shift", stage.shift)
+            _bind_checked(arguments, MULTIPLIER, "multiplier" if stage.scale is None else "scale", stage.multiplier)
+            _bind_checked(arguments, SHIFT, "shift" if stage.scale is None else "scale", stage.shift)
     else:
         raise TypeError(f"stage must be a Requantize, a Dequantize or None, not {type(stage).__name__}")
     return stage.dtype
 
 
+cdef int _bind_checked(Arguments arguments, int operand, str name, cnp.ndarray array) except -1:
+    """For values that a stage has checked."""
+    arguments._check_shape(operand, name, array)
+    return arguments._bind_parameter(operand, name, array)
+
+
+cdef int _bind_accumulate(acl_stage* bound, accumulate, stage, out) except -1:
+    cdef bint is_checked = isinstance(accumulate, str) and accumulate == "checked"
+    if not is_checked and not isinstance(accumulate, (int, np.bool_)):
+        given = repr(accumulate) if isinstance(accumulate, str) else type(accumulate).__name__
+        raise TypeError(f"accumulate must be True, False or 'checked', not {given}")
+    if accumulate:
+        if out is None or stage is not None:
+            given = "accumulate='checked'" if is_checked else "accumulate=True"
+            raise ValueError(f"{given} needs out" if stage is None else f"stage excludes {given}")
+        set_accumulate(bound, is_checked)
+    return 0
+
+
 cdef object bind_matmul(Arguments arguments, a, b, a_zero_point, b_zero_point, bias, stage, dtype, out, accumulate):
     """Bind all but the result, and return its dtype."""
     cdef Product* product = &arguments.product
+    cdef const Extremes* extremes = arguments.extremes
     arguments.bind_matrices(a, b, out, True, False)
-    cdef int a_low = lowest_of(product.a_element), b_low = lowest_of(product.b_element)
     if type(a_zero_point) is not int or a_zero_point:
-        arguments.bind_integers(A_ZERO, "a_zero_point", a_zero_point, a_low, a_low + 255)
+        arguments.bind_integers(A_ZERO, "a_zero_point", a_zero_point, range_of(product.a_element))
     if type(b_zero_point) is not int or b_zero_point:
-        arguments.bind_integers(B_ZERO, "b_zero_point", b_zero_point, b_low, b_low + 255)
+        arguments.bind_integers(B_ZERO, "b_zero_point", b_zero_point, range_of(product.b_element))
     if bias is not None:
-        arguments.bind_integers(BIAS, "bias", bias, INT64_MIN, INT64_MAX)
-    if accumulate is not False and not isinstance(accumulate, (int, np.bool_)):
-        raise TypeError(f"accumulate must be True or False, not {type(accumulate).__name__}")
-    if accumulate:
-        if out is None or stage is not None:
-            raise ValueError("accumulate=True needs out" if stage is None else "stage excludes accumulate=True")
-        product.beta = 1
+        arguments.bind_integers(BIAS, "bias", bias, Extremes(INT64_MIN, INT64_MAX))
+    if accumulate is not False:
+        _bind_accumulate(&product.stage, accumulate, stage, out)
 
     if stage is not None:
         if dtype is not None:
@@ -309,12 +357,8 @@ cdef object bind_matmul(Arguments arguments, a, b, a_zero_point, b_zero_point, b
     else:
         dtype = _values.checked_dtype("the dtype of out", arguments.arrays[<int>OUT].dtype, ("int32", "int64"))
 
-    product.wide = (<cnp.dtype>dtype).itemsize == 8 or (not product.beta and may_leave_int32(
-        product.k,
-        largest_difference(product.a_element, arguments.lowest[<int>A_ZERO], arguments.highest[<int>A_ZERO]),
-        largest_difference(product.b_element, arguments.lowest[<int>B_ZERO], arguments.highest[<int>B_ZERO]),
-        max(-<double>arguments.lowest[<int>BIAS], <double>arguments.highest[<int>BIAS]),
-    ))
+    product.stage.out_size = (<cnp.dtype>dtype).itemsize
+    product.wide = needs_wide(product, extremes[<int>A_ZERO], extremes[<int>B_ZERO], extremes[<int>BIAS])
     return dtype
 
 
@@ -325,12 +369,12 @@ def _stand_in(value):
     return np.broadcast_to(np.zeros((), value.dtype), tuple(value.shape))
 
 
-def _spread(Arguments arguments, int operand, dtype, default=None):
-    array = arguments.arrays[operand]
+cdef object _spread(Arguments arguments, int operand, bint is_given):
+    array, dtype = arguments.arrays[operand], TRAITS[operand].dtype.decode()
     if array is None:
-        return None if default is None else np.array([[default]], dtype)
+        return np.array([[arguments.scalars[operand]]], dtype) if is_given else None
     if array.size == 1 or array.ndim == 1:
-        array = array.reshape((-1, 1) if operand == A_ZERO or operand == ROW_SCALE else (1, -1))
+        array = array.reshape((-1, 1) if is_per_row(operand) else (1, -1))
     return array.astype(dtype, copy=False)
 
 
@@ -355,13 +399,15 @@ def describe_matmul(a, b, *, a_zero_point=0, b_zero_point=0, bias=None, stage=No
         batch_shape=_shape(arguments.result_shape, arguments.batch_ndim),
         result_shape=_shape(arguments.result_shape, arguments.result_ndim),
         result_dtype=dtype,
-        wide=arguments.product.wide,
-        a_zero_point=_spread(arguments, A_ZERO, np.int32, arguments.scalars[<int>A_ZERO]),
-        b_zero_point=_spread(arguments, B_ZERO, np.int32, arguments.scalars[<int>B_ZERO]),
-        bias=_spread(arguments, BIAS, np.int64, None if bias is None else arguments.scalars[<int>BIAS]),
-        row_scale=_spread(arguments, ROW_SCALE, np.float32),
-        col_scale=_spread(arguments, COL_SCALE, np.float32),
-        col_bias=_spread(arguments, COL_BIAS, np.float32),
-        multiplier=_spread(arguments, MULTIPLIER, np.int32),
-        shift=_spread(arguments, SHIFT, np.int32),
+        wide=arguments.product.wide or arguments.product.stage.out_size == 8,
+        is_checked=arguments.product.stage.is_checked,
+        **{
+            TRAITS[operand].name.decode(): _spread(
+                arguments, operand, operand < BIAS or (operand == BIAS and bias is not None)
+            )
+            for operand in range(<int>A_ZERO, <int>OPERANDS)
+        },
     )
+
+
+PER_ROW = frozenset([TRAITS[operand].name.decode() for operand in range(<int>OPERANDS) if is_per_row(operand)])

@@ -6,6 +6,7 @@ from cpython.buffer cimport PyObject_CheckBuffer
 from libc.string cimport memset
 
 from acl_py._engine._product cimport FLOAT32, INT8, MAX_BATCH_AXES, UINT8
+from acl_py._engine._rules cimport Addresses, addresses_of, meet
 
 from acl_py._bind import _slabs
 from acl_py._bind._advice import operand_error, unreadable_error
@@ -128,23 +129,14 @@ cdef object dtype_of(Element element):
     return _DTYPES[<int>element]
 
 
-cdef (size_t, size_t) _bounds(cnp.ndarray array) noexcept:
-    cdef size_t low = <size_t>array.data, high = low + cnp.PyArray_ITEMSIZE(array)
-    cdef int axis
-    for axis in range(array.ndim):
-        if array.shape[axis] == 0:
-            return 0, 0
-        if array.strides[axis] < 0:
-            low += (array.shape[axis] - 1) * array.strides[axis]
-        else:
-            high += (array.shape[axis] - 1) * array.strides[axis]
-    return low, high
+cdef inline Addresses _addresses(cnp.ndarray array) noexcept:
+    return addresses_of(array.data, cnp.PyArray_ITEMSIZE(array), array.ndim, <Py_ssize_t*>array.shape,
+                        <Py_ssize_t*>array.strides)
 
 
 cdef bint overlap(cnp.ndarray first, cnp.ndarray second) noexcept:
     """Whether the address ranges meet."""
-    cdef (size_t, size_t) one = _bounds(first), other = _bounds(second)
-    return one[0] < other[1] and other[0] < one[1]
+    return meet(_addresses(first), _addresses(second))
 
 
 cdef int check_apart(str name, cnp.ndarray written, str other_name, cnp.ndarray other) except -1:

@@ -1,15 +1,14 @@
 # Leading axes as one batch index, for kernels that work on an array in place whatever its strides.
 cimport numpy as cnp
 
+from acl_py._engine._product cimport MAX_AXES
 
-cdef enum:
-    MAX_AXES = 64
 
 cdef struct Batched:
     char* data
     int axes
     Py_ssize_t row_stride, col_stride
-    Py_ssize_t[MAX_AXES] shape, strides
+    Py_ssize_t[<int>MAX_AXES] shape, strides
 
 
 cdef inline void describe_batched(Batched* batched, cnp.ndarray array, int inner_axes) noexcept:

@@ -4,9 +4,8 @@ import numpy as np
 
 cimport cython
 
-from acl_py._ukernels._contract cimport acl_outlier
 from acl_py._bind._arrays cimport as_operand, dtype_of, element_of, set_batch_shape, set_batch_strides
-from acl_py._engine._pack cimport packed_create, packed_free, packed_outlier_count, packed_restore, packed_size
+from acl_py._engine._pack cimport packed_create, packed_free, packed_nbytes, packed_restore
 from acl_py._engine._product cimport B, Element, View, product_init
 from acl_py.runtime._status cimport Status, raise_for
 from acl_py.runtime._threads cimport checked_threads
@@ -105,19 +104,16 @@ cdef class PackedMatrix:
     def nbytes(self):
         """The memory that it holds."""
         _outline(self)
-        return packed_size(&self.packed) + packed_outlier_count(&self.packed) * sizeof(acl_outlier)
-
-    @property
-    def _method(self):
-        _outline(self)
-        return self.packed.method.name.decode(), packed_outlier_count(&self.packed)
+        return packed_nbytes(&self.packed)
 
     def unpack(self):
         """Return the plain matrix."""
         cdef cnp.ndarray plain = np.empty(self.shape, self.dtype)
         cdef char* data = plain.data
+        cdef Status status
         with nogil:
-            packed_restore(&self.packed, data)
+            status = packed_restore(&self.packed, data)
+        raise_for(status)
         return plain
 
 

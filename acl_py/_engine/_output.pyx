@@ -1,21 +1,8 @@
-"""The last pass over a strip of raw sums: zero points, bias, the output stage and the store.
+"""The last pass over a strip of raw sums: zero points, bias and the stage, and then to C or to the sink."""
 
-With packed values a and b, the true result is
-    sum(a * b) - a_zero * col_sum - b_zero * (row_sum - K * a_zero) + bias.
-Wrapping 32-bit arithmetic gives it exactly whenever it fits int32, whatever its terms do.
-"""
+from libc.stdint cimport uint32_t
 
-from libc.stdint cimport uint32_t, uint64_t
-from libc.string cimport memcpy
-
-from acl_py._ukernels._contract cimport (
-    ACL_MERGE_OVERREAD,
-    ACL_STAGE_DEQUANTIZE,
-    ACL_STAGE_FLOAT,
-    ACL_STAGE_GEMMLOWP,
-    ACL_STAGE_INT32,
-    ACL_STAGE_RUY,
-)
+from acl_py._engine._blocks cimport COLUMN_VECTORS, ROW_VECTORS, padded, tallest_strip
 from acl_py._engine._product cimport (
     A_ZERO,
     B_ZERO,
@@ -26,49 +13,77 @@ from acl_py._engine._product cimport (
     OUT,
     ROW_SCALE,
     SHIFT,
+    View,
     element_at,
     int_at,
+    row_at,
 )
-from acl_py.runtime._integers cimport round_up
+from acl_py._engine._rules cimport gives_floats, is_fixed_point, reads_out, row_term, stage_reads
+from acl_py._engine._wide cimport complete_sums, narrow_sums, store_sums
+from acl_py._ukernels._contract cimport (
+    ACL_MERGE_OVERREAD,
+    ACL_STAGE_DEQUANTIZE,
+    ACL_STAGE_FLOAT,
+    ACL_STAGE_INTEGER,
+    acl_source,
+)
+from acl_py.runtime._status cimport OK, OVERFLOW
 
 
-cdef extern from *:
-    bint add_overflows "__builtin_add_overflow"(int64_t, int64_t, int64_t*) noexcept nogil
-
-
-# The vectors in scratch. A stage uses scales or shifts, never both.
+# The column vectors in scratch. A stage uses scales or shifts, never both.
 cdef enum:
-    TERMS, SUMS, ZEROS, FACTORS, ADDENDS, LEFT_SHIFTS, NARROWED, STAGED, VECTORS
+    TERMS, SUMS, ZEROS, FACTORS, ADDENDS, LEFT_SHIFTS
 
 
-cdef inline Py_ssize_t _padded(Py_ssize_t cols) noexcept nogil:
-    return round_up(cols, 16) + ACL_MERGE_OVERREAD
-
-
-cdef Py_ssize_t output_scratch_size(Py_ssize_t cols) noexcept nogil:
-    return VECTORS * 4 * _padded(cols)
+cdef void output_init(
+    Output* output, const Product* product, const Plan* plan, const Views* views, char* scratch, int thread_id
+) noexcept nogil:
+    cdef acl_merge* merge = &output.merge
+    output.product, output.views, output.loops, output.thread_id = product, views, plan.isa.loops, thread_id
+    output.a_shift, output.b_shift, output.is_swapped = plan.a_shift, plan.b_shift, product.is_swapped
+    output.staged_rows = tallest_strip(plan)
+    output.column_room, output.row_room = padded(plan.cols), padded(output.staged_rows)
+    output.column_vectors = <int32_t*>scratch
+    output.row_vectors = output.column_vectors + COLUMN_VECTORS * output.column_room
+    output.staged = <char*>(output.row_vectors + ROW_VECTORS * output.row_room)
+    merge.stage, merge.col_term = product.stage, output.column_vectors
+    merge.row_zero, merge.row_term = output.row_vectors, output.row_vectors + output.row_room
+    merge.row_scale = <float*>(output.row_vectors + 2 * output.row_room)
+    if product.wide and product.stage.kind == ACL_STAGE_DEQUANTIZE:
+        merge.stage.kind = ACL_STAGE_FLOAT
 
 
 cdef inline int32_t* _vector(const Output* output, int which) noexcept nogil:
-    return output.vectors + which * _padded(output.capacity)
+    return output.column_vectors + which * output.column_room
+
+
+cdef inline void _load(int32_t* to, const char* first, Py_ssize_t stride, Py_ssize_t count, int32_t addend) noexcept nogil:
+    """Copy the low 32 bits of a parameter's values. Constant strides let the loops be vectorised."""
+    cdef int32_t value = (<int32_t*>first)[0] + addend
+    cdef Py_ssize_t i
+    if stride == 0:
+        for i in range(count):
+            to[i] = value
+    elif stride == 4:
+        for i in range(count):
+            to[i] = (<int32_t*>first)[i] + addend
+    elif stride == 8:
+        for i in range(count):
+            to[i] = (<int32_t*>first)[2 * i] + addend
+    else:
+        for i in range(count):
+            to[i] = (<int32_t*>(first + i * stride))[0] + addend
 
 
 cdef int32_t* _load_columns(const Output* output, int which, int operand, int32_t addend) noexcept nogil:
-    """Copy the low 32 bits of a parameter's values for the selected columns."""
-    cdef int32_t* to = _vector(output, which)
-    cdef const char* first = element_at(output.views, operand, 0, output.first_col)
-    cdef Py_ssize_t stride = output.views.of[operand].col_stride, cols = output.merge.cols, col
-    cdef int32_t value = (<int32_t*>first)[0] + addend
-    if stride == 0:
-        for col in range(cols):
-            to[col] = value
-    elif stride == 4:
-        for col in range(cols):
-            to[col] = (<int32_t*>first)[col] + addend
-    else:
-        for col in range(cols):
-            to[col] = (<int32_t*>(first + col * stride))[0] + addend
-    return to
+    _load(_vector(output, which), element_at(output.views, operand, 0, output.first_col),
+          output.views.of[operand].col_stride, output.merge.cols, addend)
+    return _vector(output, which)
+
+
+cdef void _load_rows(const Output* output, const void* to, int operand, const Tile* strip, int32_t addend) noexcept nogil:
+    _load(<int32_t*>to, element_at(output.views, operand, strip.first_row, 0), output.views.of[operand].row_stride,
+          strip.rows, addend)
 
 
 cdef void _select_offsets(Output* output) noexcept nogil:
@@ -76,14 +91,15 @@ cdef void _select_offsets(Output* output) noexcept nogil:
     cdef const int64_t* sums = output.col_sums
     cdef Py_ssize_t cols = merge.cols, col
     cdef uint32_t* terms = <uint32_t*>_load_columns(output, TERMS, BIAS, 0)
-    cdef uint32_t* narrow_sums = <uint32_t*>_vector(output, SUMS)
-    cdef uint32_t a_zero = int_at(output.views, A_ZERO, 0, 0) + output.a_shift
+    cdef uint32_t* low_words = <uint32_t*>_vector(output, SUMS)
+    cdef uint32_t a_zero
     if output.views.of[<int>A_ZERO].row_stride:
         for col in range(cols):
-            narrow_sums[col] = <uint32_t>sums[col]
-        merge.col_sum = <int32_t*>narrow_sums
-    elif a_zero:
-        for col in range(cols):
+            low_words[col] = <uint32_t>sums[col]
+        merge.col_sum = <int32_t*>low_words
+    else:
+        a_zero = int_at(output.views, A_ZERO, 0, 0) + output.a_shift
+        for col in range(cols if a_zero else 0):
             terms[col] -= a_zero * <uint32_t>sums[col]
     if output.views.of[<int>B_ZERO].col_stride or int_at(output.views, B_ZERO, 0, 0) + output.b_shift:
         merge.col_zero = _load_columns(output, ZEROS, B_ZERO, output.b_shift)
@@ -109,107 +125,138 @@ cdef void _select_shifts(Output* output) noexcept nogil:
 
 cdef void output_select_columns(Output* output, Py_ssize_t first, Py_ssize_t cols, const int64_t* sums) noexcept nogil:
     """Gather what the next strips need. `sums` is read only where A has a zero point."""
-    cdef const Product* product = output.product
     cdef acl_merge* merge = &output.merge
-    cdef Py_ssize_t col
-    output.first_col, output.col_sums = first, sums
-    merge.stage, merge.cols, merge.out_size = product.stage, cols, product.out_size
-    merge.alpha, merge.beta, merge.float_beta = product.alpha, product.beta, product.float_beta
-    merge.zero_point, merge.low, merge.high = product.zero_point, product.low, product.high
-    merge.float_low, merge.float_high = product.float_low, product.float_high
-    merge.col_term, merge.col_sum, merge.col_zero = _vector(output, TERMS), NULL, NULL
-    if product.wide:
-        for col in range(cols):
-            _vector(output, TERMS)[col] = 0
-        if product.stage == ACL_STAGE_DEQUANTIZE:
-            merge.stage = ACL_STAGE_FLOAT
-    elif product.stage != ACL_STAGE_FLOAT:
+    cdef int32_t zero = 0
+    output.first_col, output.col_sums, output.start = first, sums, merge.col_term
+    merge.cols, merge.col_sum, merge.col_zero = cols, NULL, NULL
+    if output.product.wide:
+        _load(_vector(output, TERMS), <char*>&zero, 0, cols, 0)
+    elif merge.stage.kind != ACL_STAGE_FLOAT:
         _select_offsets(output)
-    if product.stage == ACL_STAGE_GEMMLOWP or product.stage == ACL_STAGE_RUY:
+    if is_fixed_point(merge.stage.kind):
         _select_shifts(output)
-    elif product.stage != ACL_STAGE_INT32:
+    if stage_reads(merge.stage.kind, COL_SCALE):
         merge.col_scale = <float*>_load_columns(output, FACTORS, COL_SCALE, 0)
-        merge.col_bias = <float*>_load_columns(output, ADDENDS, COL_BIAS, 0)
+    if stage_reads(merge.stage.kind, COL_BIAS):
+        output.start = merge.col_bias = <float*>_load_columns(output, ADDENDS, COL_BIAS, 0)
 
 
-cdef void _copy_strided(
-    char* to, Py_ssize_t to_stride, const char* source, Py_ssize_t stride, Py_ssize_t count, int size
-) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(count):
-        if size == 4:
-            memcpy(to + i * to_stride, source + i * stride, 4)
-        elif size == 2:
-            memcpy(to + i * to_stride, source + i * stride, 2)
-        else:
-            to[i * to_stride] = source[i * stride]
-
-
-cdef void output_write(
-    Output* output, const void* acc, Py_ssize_t stride, Py_ssize_t first_row, Py_ssize_t rows, const int64_t* sums
-) noexcept nogil:
-    """Write up to MAX_STRIP_ROWS rows. Their `sums` are read only where B has a zero point."""
-    cdef int32_t[MAX_STRIP_ROWS] zeros, terms
-    cdef float[MAX_STRIP_ROWS] scales
+cdef void _select_rows(Output* output, const Tile* strip, const int64_t* sums) noexcept nogil:
     cdef acl_merge* merge = &output.merge
-    cdef Py_ssize_t col_stride = output.views.of[<int>OUT].col_stride, row
+    cdef Py_ssize_t row
     if merge.col_sum or merge.col_zero:
-        for row in range(rows):
-            zeros[row] = int_at(output.views, A_ZERO, first_row + row, 0) + output.a_shift
-            terms[row] = <int32_t>(sums[row] - output.product.k * zeros[row]) if merge.col_zero else 0
-    if merge.stage == ACL_STAGE_DEQUANTIZE or merge.stage == ACL_STAGE_FLOAT:
-        for row in range(rows):
-            scales[row] = (<float*>element_at(output.views, ROW_SCALE, first_row + row, 0))[0]
-    merge.acc, merge.acc_stride, merge.rows = acc, stride, rows
-    merge.row_zero, merge.row_term, merge.row_scale = zeros, terms, scales
-    merge.out = element_at(output.views, OUT, first_row, output.first_col)
-    merge.out_stride = output.views.of[<int>OUT].row_stride
-    if col_stride == merge.out_size or merge.cols == 1:
-        output.loops.merge(merge)
-        return
-
-    cdef char* out = merge.out
-    merge.out, merge.rows = <char*>_vector(output, STAGED), 1
-    for row in range(rows):
-        merge.acc = <const int32_t*>acc + row * stride
-        merge.row_zero, merge.row_term, merge.row_scale = zeros + row, terms + row, scales + row
-        if merge.beta or merge.float_beta:
-            _copy_strided(merge.out, 4, out + row * merge.out_stride, col_stride, merge.cols, 4)
-        output.loops.merge(merge)
-        _copy_strided(out + row * merge.out_stride, col_stride, merge.out, merge.out_size, merge.cols, merge.out_size)
+        _load_rows(output, merge.row_zero, A_ZERO, strip, output.a_shift)
+    for row in range(strip.rows if merge.col_zero else 0):
+        (<int32_t*>merge.row_term)[row] = <int32_t>row_term(sums[row], output.product.k, merge.row_zero[row])
+    if gives_floats(merge.stage.kind):
+        _load_rows(output, merge.row_scale, ROW_SCALE, strip, 0)
 
 
-cdef bint output_write_wide(Output* output, int64_t* acc, Py_ssize_t row, int64_t row_sum) noexcept nogil:
-    """Write one row of int64 sums. Returns whether every value fitted."""
+cdef inline bint _finish(Output* output, const Tile* sums, char* to, Py_ssize_t stride) noexcept nogil:
+    """Apply the stage, into contiguous rows. Returns whether every value fitted."""
+    cdef acl_merge* merge = &output.merge
+    if output.product.wide and merge.stage.kind == ACL_STAGE_INTEGER:
+        return store_sums(&merge.stage, sums, to, stride)
+    merge.acc, merge.acc_stride, merge.rows, merge.cols = sums.data, sums.stride // 4, sums.rows, sums.cols
+    merge.out, merge.out_stride = to, stride
+    return output.loops.merge(merge)
+
+
+cdef inline void _copy(const Output* output, const Tile* shape, View source, View to) noexcept nogil:
+    cdef acl_source block = acl_source(source.data, shape.rows, shape.cols, source.row_stride, source.col_stride, 0)
+    output.loops.copy(&block, to.data, to.row_stride, to.col_stride, output.merge.stage.out_size)
+
+
+cdef inline View _staging(const Output* output) noexcept nogil:
+    return View(output.staged, output.merge.stage.out_size * output.column_room, output.merge.stage.out_size)
+
+
+cdef bint _store(Output* output, const Tile* strip, View to, bint is_finished) noexcept nogil:
+    cdef View staged = _staging(output)
+    cdef bint fitted
+    if is_finished:
+        if strip.data != to.data:
+            _copy(output, strip, View(<char*>strip.data, strip.stride, staged.col_stride), to)
+        return True
+    if to.col_stride == staged.col_stride or strip.cols == 1:
+        return _finish(output, strip, to.data, to.row_stride)
+    if reads_out(&output.merge.stage):
+        _copy(output, strip, to, staged)
+    fitted = _finish(output, strip, staged.data, staged.row_stride)
+    _copy(output, strip, staged, to)
+    return fitted
+
+
+cdef bint _store_mirrored(Output* output, Tile strip, View stored) noexcept nogil:
+    """Of a symmetric product: the strip's columns before the diagonal's square are also rows above it."""
+    cdef View to = View(element_at(output.views, OUT, strip.first_col, strip.first_row), stored.col_stride,
+                        stored.row_stride)
+    strip.cols = min(strip.cols, strip.first_row - strip.first_col)
+    if reads_out(&output.merge.stage):
+        return _store(output, &strip, to, False)
+    _copy(output, &strip, stored, to)
+    return True
+
+
+cdef Status _hand_to_sink(Output* output, Tile tile, bint is_finished) noexcept nogil:
+    cdef View staged = _staging(output), turned
+    if not is_finished:
+        if not _finish(output, &tile, staged.data, staged.row_stride):
+            return OVERFLOW
+        tile.data, tile.stride = staged.data, staged.row_stride
+    if output.is_swapped:
+        turned = View(<char*>tile.data, staged.col_stride, staged.col_stride)  # a single row is a column as it lies
+        if tile.rows > 1:
+            turned.data += output.staged + output.staged_rows * staged.row_stride - tile.data
+            turned.col_stride *= output.row_room
+            _copy(output, &tile, View(<char*>tile.data, tile.stride, staged.col_stride), turned)
+        tile = Tile(turned.data, turned.col_stride, tile.first_col, tile.cols, tile.first_row, tile.rows)
+    return output.product.sink.take(output.product.sink, &tile, output.thread_id)
+
+
+cdef Status _write_run(Output* output, const Tile* strip, const int64_t* row_sums, bint is_finished) noexcept nogil:
     cdef const Product* product = output.product
-    cdef Views views = output.views[0]
-    cdef int32_t* narrowed = _vector(output, NARROWED)
-    cdef Py_ssize_t first = output.first_col, cols = output.merge.cols, col
-    cdef int64_t a_zero = int_at(&views, A_ZERO, row, 0) + output.a_shift, b_shift = output.b_shift, old = 0
-    cdef int64_t row_term = row_sum - product.k * a_zero
-    cdef bint overflowed = False, long_bias = product.bias_size == 8
-    cdef const char* bias
-    for col in range(cols):
-        bias = element_at(&views, BIAS, 0, first + col)
-        overflowed |= add_overflows(
-            acc[col] - (a_zero * output.col_sums[col] if a_zero else 0)
-            - row_term * (int_at(&views, B_ZERO, 0, first + col) + b_shift),
-            (<int64_t*>bias)[0] if long_bias else (<int32_t*>bias)[0],
-            acc + col,
-        )
-    if product.out_size == 8:
-        for col in range(cols):
-            if product.beta:
-                memcpy(&old, element_at(&views, OUT, row, first + col), 8)
-                acc[col] = <int64_t>(<uint64_t>acc[col] + <uint64_t>old)
-            memcpy(element_at(&views, OUT, row, first + col), acc + col, 8)
-        return not overflowed or product.beta
-    if product.stage == ACL_STAGE_DEQUANTIZE:
-        for col in range(cols):
-            (<float*>narrowed)[col] = <float>acc[col]
-    else:
-        for col in range(cols):
-            narrowed[col] = <int32_t>acc[col]
-            overflowed |= narrowed[col] != acc[col]
-    output_write(output, narrowed, 0, row, 1, NULL)
-    return not overflowed
+    cdef View to = output.views.of[<int>OUT]
+    if not is_finished:
+        _select_rows(output, strip, row_sums)
+    if product.sink:
+        return _hand_to_sink(output, strip[0], is_finished)
+    to.data = row_at(product, output.views, OUT, strip.first_row) + strip.first_col * to.col_stride
+    if not _store(output, strip, to, is_finished):
+        return OVERFLOW
+    if product.is_symmetric and strip.first_col < strip.first_row and not _store_mirrored(output, strip[0], to):
+        return OVERFLOW
+    return OK
+
+
+cdef inline Status _write(Output* output, const Tile* strip, const int64_t* row_sums, bint is_finished) noexcept nogil:
+    """In runs of rows that are evenly spaced in C."""
+    cdef const Product* product = output.product
+    cdef Py_ssize_t period = product.period, done = 0
+    if not period or product.period_strides[<int>OUT] == period * output.views.of[<int>OUT].row_stride:
+        return _write_run(output, strip, row_sums, is_finished)
+    cdef Tile run = strip[0]
+    cdef Status status = OK
+    while status == OK and done < strip.rows:
+        run.data, run.first_row = strip.data + done * strip.stride, strip.first_row + done
+        run.rows = min(strip.rows - done, period - run.first_row % period)
+        status = _write_run(output, &run, row_sums + done if row_sums else NULL, is_finished)
+        done += run.rows
+    return status
+
+
+cdef Status output_write(Output* output, const Tile* sums, const int64_t* row_sums) noexcept nogil:
+    """Write raw sums, which start at the selected columns. A wide product's are int64, and are overwritten.
+    `row_sums` is read only where B has a zero point."""
+    cdef const Product* product = output.product
+    if product.wide:
+        if not complete_sums(product, output.views, sums, row_sums, output.col_sums, output.a_shift, output.b_shift):
+            return OVERFLOW
+        if product.stage.kind != ACL_STAGE_INTEGER and not narrow_sums(sums, gives_floats(product.stage.kind)):
+            return OVERFLOW
+    return _write(output, sums, row_sums, False)
+
+
+cdef Status output_write_finished(Output* output, const Tile* values) noexcept nogil:
+    """Write what the kernel has finished, unless it is in C already."""
+    return _write(output, values, NULL, True)

@@ -4,45 +4,78 @@ The source is a Product of which only B, its sizes and its batches matter.
 """
 
 from libc.stdint cimport int32_t, int64_t
-from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
-from acl_py._ukernels._contract cimport ACL_DEPTH_ALIGN, ACL_OUTLIER_MAX_DEPTH, ACL_SLACK, acl_outlier, acl_source
+from acl_py._engine._blocks cimport spaced
+from acl_py._engine._costs cimport MOST_VECTORS, plain_method
+from acl_py._engine._product cimport B, FLOAT32, Views, element_at, locate_batch, size_of
+from acl_py._engine._rules cimport b_shift_of, flip_of
+from acl_py._ukernels._contract cimport (
+    ACL_DEPTH_ALIGN,
+    ACL_MAX_NR,
+    ACL_OUTLIER_MAX_DEPTH,
+    ACL_SLACK,
+    acl_outlier,
+    acl_source,
+    b_bytes,
+)
 from acl_py._ukernels._isa cimport machine
-from acl_py._engine._plan cimport panel_size
-from acl_py._engine._product cimport B, FLOAT32, UINT8, Views, element_at, locate_batch
-from acl_py.runtime._crew cimport Crew, crew_dismiss, crew_fail, crew_hire, crew_share, crew_stopped, threads_worth
-from acl_py.runtime._integers cimport ceil_div, round_up
-from acl_py.runtime._memory cimport allocate
+from acl_py.runtime._crew cimport Crew, crew_dismiss, crew_fail, crew_hire, crew_stopped, threads_worth
+from acl_py.runtime._integers cimport ceil_div
+from acl_py.runtime._memory cimport allocate, deallocate
+from acl_py.runtime._scheduler cimport WindowTask, schedule_each
 from acl_py.runtime._status cimport NO_MEMORY, OK
+from acl_py.runtime._threads cimport DEFAULT_THREADS
+from acl_py.runtime._window cimport Extent, Span
 
 
 cdef enum:
-    PANELS_PER_ITEM = 16
+    PANELS_PER_PART = 16
     DEPTH_PER_STEP = 1024
-    MOST_PANEL_WIDTH = 64
-    SAMPLED_PANELS = 8
-    SAMPLE_WORDS = 1024
+    SAMPLED_PANELS = 16
+    SAMPLE_WORDS = 512
     BYTES_PER_MICROSECOND = 4000
     SIZE_LIMIT_PERCENT = 115  # of the plain matrix, for which outliers may use what padding leaves
     SIZE_LIMIT_FROM = 256     # K and N; padding alone may exceed the limit in a smaller matrix
 
+cdef enum:  # the dimensions of the window
+    PANELS, MATRICES
+
 cdef struct Packing:
-    Packed* packed
+    const Packed* packed
     const Product* source
-    Crew* crew
+    char* plain  # when unpacking
+    Crew crew
+
+
+cdef void _hire(Packing* packing, int threads, bint polls_signals) noexcept nogil:
+    cdef double microseconds = <double>packed_size(packing.packed) / BYTES_PER_MICROSECOND
+    crew_hire(&packing.crew, threads_worth(microseconds, threads), polls_signals)
+
+
+cdef void _for_all_panels(Packing* packing, WindowTask task) noexcept nogil:
+    cdef Extent window
+    window.ndim = 2
+    window.spans[<int>PANELS] = Span(0, packing.packed.panels, PANELS_PER_PART)
+    window.spans[<int>MATRICES] = Span(0, packing.packed.count, 1)
+    schedule_each(&packing.crew, &window, task, packing)
+
+
+cdef inline Span _panels_in(const Packed* packed, const Extent* part) noexcept nogil:
+    """Counted on through all the matrices."""
+    cdef Py_ssize_t before = part.spans[<int>MATRICES].start * packed.panels
+    return Span(before + part.spans[<int>PANELS].start, before + part.spans[<int>PANELS].end, 1)
 
 
 cdef void packed_describe(Packed* packed, const Product* source, const acl_isa* isa,
                           const acl_method* method) noexcept nogil:
     """Lay out for `method`, or if that is NULL for the ISA's method that suits any values."""
     memset(packed, 0, sizeof(Packed))
-    if not method:
-        method = isa.floating if source.b_element == FLOAT32 else isa.integer
+    method = method if method else plain_method(source, isa)
     packed.isa, packed.method, packed.element = isa, method, source.b_element
     packed.count, packed.k, packed.n = source.batches, source.k, source.n
     packed.panels = ceil_div(source.n, method.nr)
-    packed.panel_stride = panel_size(round_up(source.k, method.b_group), method.nr, method.b_size)
+    packed.panel_stride = spaced(method.nr * b_bytes(method, source.k))
 
 
 cdef Py_ssize_t packed_size(const Packed* packed) noexcept nogil:
@@ -69,40 +102,54 @@ cdef acl_source _source_of(const Product* source, Py_ssize_t matrix, Py_ssize_t 
     locate_batch(source, matrix, &views)
     return acl_source(
         element_at(&views, B, first_depth, col), min(cols, source.n - col), min(depth, source.k - first_depth),
-        views.of[<int>B].col_stride, views.of[<int>B].row_stride, 0x80 if source.b_element == UINT8 else 0,
+        views.of[<int>B].col_stride, views.of[<int>B].row_stride, flip_of(b_shift_of(source.b_element)),
     )
 
 
-cdef void _pack_item(void* argument, Py_ssize_t item, int thread_id) noexcept nogil:
-    cdef const Packing* packing = <Packing*>argument
+cdef void _pack_part(void* argument, const Extent* part, int thread_id, int team_size) noexcept nogil:
+    cdef Packing* packing = <Packing*>argument
     cdef const Packed* packed = packing.packed
     cdef const acl_method* method = packed.method
-    cdef Py_ssize_t items = ceil_div(packed.panels, PANELS_PER_ITEM), within = item % items * PANELS_PER_ITEM
-    cdef Py_ssize_t first = item // items * packed.panels + within, depth = 0, i
-    cdef Py_ssize_t panels = min(<Py_ssize_t>PANELS_PER_ITEM, packed.panels - within)
-    cdef char* data = packed.data + first * packed.panel_stride
-    cdef int32_t[PANELS_PER_ITEM * MOST_PANEL_WIDTH] sums
+    cdef Span panels = _panels_in(packed, part)
+    cdef Py_ssize_t matrix = part.spans[<int>MATRICES].start, cols = (panels.end - panels.start) * method.nr
+    cdef Py_ssize_t size = size_of(packed.element), depth = 0, i
+    cdef char* data = packed.data + panels.start * packed.panel_stride
+    cdef int32_t[PANELS_PER_PART * ACL_MAX_NR] sums
     cdef acl_source source
     if packed.sums:
-        memset(packed.sums + first * method.nr, 0, 8 * panels * method.nr)
+        memset(packed.sums + panels.start * method.nr, 0, 8 * cols)
     while depth < packed.k:
-        if crew_stopped(packing.crew, thread_id):
+        if crew_stopped(&packing.crew, thread_id):
             return
-        source = _source_of(packing.source, item // items, within * method.nr, panels * method.nr, depth,
+        source = _source_of(packing.source, matrix, part.spans[<int>PANELS].start * method.nr, cols, depth,
                             DEPTH_PER_STEP)
-        method.pack_b(&source, data + depth * method.nr * method.b_size, packed.panel_stride,
+        method.pack_b(&source, data + method.nr * b_bytes(method, depth), packed.panel_stride,
                       &sums[0] if packed.sums else NULL)
-        for i in range(panels * method.nr if packed.sums else 0):
-            packed.sums[first * method.nr + i] += sums[i]
+        for i in range(cols if packed.sums else 0):
+            packed.sums[panels.start * method.nr + i] += sums[i]
+        if packed.columns:
+            packed.isa.loops.copy(&source, packed.columns + size * (matrix * packed.n * packed.k + depth),
+                                  size * packed.k, size, size)
         depth += DEPTH_PER_STEP
-    for i in range(panels if method.split else 0):
-        packed.outlier_starts[first + i + 1] = method.split(data + i * packed.panel_stride, packed.k, NULL)
+    for i in range(panels.start, panels.end if method.split else 0):
+        packed.outlier_starts[i + 1] = method.split(packed.data + i * packed.panel_stride, packed.k, NULL)
 
 
-cdef void _split_panel(void* argument, Py_ssize_t panel, int thread_id) noexcept nogil:
+cdef void _split_part(void* argument, const Extent* part, int thread_id, int team_size) noexcept nogil:
     cdef const Packed* packed = (<Packing*>argument).packed
-    cdef acl_outlier* outliers = packed.outliers + packed.outlier_starts[panel]
-    packed.method.split(packed.data + panel * packed.panel_stride, packed.k, outliers)
+    cdef Span panels = _panels_in(packed, part)
+    cdef Py_ssize_t i
+    for i in range(panels.start, panels.end):
+        packed.method.split(packed.data + i * packed.panel_stride, packed.k, packed.outliers + packed.outlier_starts[i])
+
+
+cdef Py_ssize_t _columns_size(const Packed* packed) noexcept nogil:
+    return packed.count * packed.n * packed.k * size_of(packed.element) if packed.n <= MOST_VECTORS else 0
+
+
+cdef Py_ssize_t packed_nbytes(const Packed* packed) noexcept nogil:
+    return (packed_size(packed) + packed_outlier_count(packed) * sizeof(acl_outlier)
+            + (_columns_size(packed) if packed.columns else 0))
 
 
 cdef Py_ssize_t packed_outlier_count(const Packed* packed) noexcept nogil:
@@ -120,21 +167,21 @@ cdef double _outliers_allowed(const Packed* packed) noexcept nogil:
 cdef Status packed_fill(Packed* packed, const Product* source, int threads, bint polls_signals) noexcept nogil:
     """Pack into placed memory. A guarded method's `outliers` stay NULL if there are too many."""
     cdef Py_ssize_t panels = packed.count * packed.panels, panel
-    cdef Crew crew
-    cdef Packing packing = Packing(packed, source, &crew)
-    crew_hire(&crew, threads_worth(<double>packed_size(packed) / BYTES_PER_MICROSECOND, threads), polls_signals)
-    crew_share(&crew, packed.count * ceil_div(packed.panels, PANELS_PER_ITEM), _pack_item, &packing)
-    if packed.method.split and crew.status == OK:
+    cdef Packing packing
+    packing.packed, packing.source = packed, source
+    _hire(&packing, threads, polls_signals)
+    _for_all_panels(&packing, _pack_part)
+    if packed.method.split and packing.crew.status == OK:
         packed.outlier_starts[0] = 0
         for panel in range(panels):
             packed.outlier_starts[panel + 1] += packed.outlier_starts[panel]
         if packed_outlier_count(packed) <= _outliers_allowed(packed):
             packed.outliers = <acl_outlier*>allocate(packed_outlier_count(packed) * sizeof(acl_outlier))
             if packed.outliers:
-                crew_share(&crew, panels, _split_panel, &packing)
+                _for_all_panels(&packing, _split_part)
             else:
-                crew_fail(&crew, NO_MEMORY)
-    return crew_dismiss(&crew)
+                crew_fail(&packing.crew, NO_MEMORY)
+    return crew_dismiss(&packing.crew)
 
 
 cdef bint _looks_safe_enough(const Packed* packed, const Product* source) noexcept nogil:
@@ -167,10 +214,11 @@ cdef Status packed_create(Packed* packed, const Product* source, int threads, bi
         method = guarded[0] if guarded else NULL
         packed_describe(packed, source, isa, method)
         if not method or _looks_safe_enough(packed, source):
-            memory = allocate(packed_size(packed))
+            memory = allocate(packed_size(packed) + _columns_size(packed)) if packed_size(packed) >= 0 else NULL
             if not memory:
                 return NO_MEMORY
             packed_place(packed, memory)
+            packed.columns = memory + packed_size(packed) if _columns_size(packed) else NULL
             status = packed_fill(packed, source, threads, polls_signals)
             if status == OK and (packed.outliers or not method):
                 return OK
@@ -181,30 +229,51 @@ cdef Status packed_create(Packed* packed, const Product* source, int threads, bi
 
 
 cdef void packed_free(Packed* packed) noexcept nogil:
-    free(packed.data)
-    free(packed.outliers)
+    deallocate(packed.data)
+    deallocate(packed.outliers)
     packed.data, packed.outliers = NULL, NULL
 
 
-cdef void packed_restore(const Packed* packed, char* plain) noexcept nogil:
-    """Write the original values to a C-ordered array."""
-    cdef Py_ssize_t nr = packed.method.nr, group = packed.method.b_group, size = packed.method.b_size
-    cdef Py_ssize_t n = packed.n, panel, depth, col, cols, i
-    cdef char flip = <char>(0x80 if packed.element == UINT8 else 0)
+cdef void _restore_rows(const Packed* packed, Py_ssize_t panel, Span rows, char* corner) noexcept nogil:
+    cdef Py_ssize_t nr = packed.method.nr, group = packed.method.b_group, size = size_of(packed.element), n = packed.n
+    cdef Py_ssize_t cols = min(nr, n - panel % packed.panels * nr), row, col
+    cdef char flip = flip_of(b_shift_of(packed.element))
     cdef const char* values
-    cdef char* corner
+    for row in range(rows.start, rows.end):
+        values = packed.data + panel * packed.panel_stride + size * ((row & -group) * nr + (row & (group - 1)))
+        for col in range(cols):
+            if size == 1:
+                corner[row * n + col] = values[col * group] ^ flip
+            else:
+                memcpy(corner + 4 * (row * n + col), values + 4 * col * group, 4)
+
+
+cdef void _restore_part(void* argument, const Extent* part, int thread_id, int team_size) noexcept nogil:
+    cdef Packing* packing = <Packing*>argument
+    cdef const Packed* packed = packing.packed
+    cdef Span panels = _panels_in(packed, part), rows = Span(0, 0, 1)
+    cdef Py_ssize_t size = size_of(packed.element), panel, i
+    cdef char* corner = packing.plain + size * (
+        part.spans[<int>MATRICES].start * packed.k * packed.n + part.spans[<int>PANELS].start * packed.method.nr
+    )
     cdef acl_outlier outlier
-    for panel in range(packed.count * packed.panels):
-        corner = plain + size * (panel // packed.panels * packed.k * n + panel % packed.panels * nr)
-        cols = min(nr, n - panel % packed.panels * nr)
-        for depth in range(packed.k):
-            values = packed.data + panel * packed.panel_stride + size * ((depth & -group) * nr + (depth & (group - 1)))
-            for col in range(cols):
-                if size == 1:
-                    corner[depth * n + col] = values[col * group] ^ flip
-                else:
-                    memcpy(corner + 4 * (depth * n + col), values + 4 * col * group, 4)
-        if packed.outlier_starts:
-            for i in range(packed.outlier_starts[panel], packed.outlier_starts[panel + 1]):
-                outlier = packed.outliers[i]
-                corner[(4 * <Py_ssize_t>outlier.quad + outlier.lane) * n + outlier.column] = outlier.value ^ flip
+    while rows.end < packed.k and not crew_stopped(&packing.crew, thread_id):
+        rows = Span(rows.end, min(rows.end + DEPTH_PER_STEP // 8, packed.k), 1)
+        for panel in range(panels.start, panels.end):
+            _restore_rows(packed, panel, rows, corner + size * (panel - panels.start) * packed.method.nr)
+    for panel in range(panels.start, panels.end if packed.outlier_starts and rows.end == packed.k else 0):
+        for i in range(packed.outlier_starts[panel], packed.outlier_starts[panel + 1]):
+            outlier = packed.outliers[i]
+            corner[(4 * <Py_ssize_t>outlier.quad + outlier.lane) * packed.n + outlier.column] = (
+                outlier.value ^ flip_of(b_shift_of(packed.element))
+            )
+        corner += packed.method.nr
+
+
+cdef Status packed_restore(const Packed* packed, char* plain) noexcept nogil:
+    """Write the original values to a C-ordered array."""
+    cdef Packing packing
+    packing.packed, packing.plain = packed, plain
+    _hire(&packing, DEFAULT_THREADS, True)
+    _for_all_panels(&packing, _restore_part)
+    return crew_dismiss(&packing.crew)

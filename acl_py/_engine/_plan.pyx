@@ -1,129 +1,152 @@
-"""Block sizes from the cache sizes, and the scratch memory that they need."""
+"""A product's route, and how its window is split between threads. Nothing here reads or changes any state."""
 
-from acl_py._ukernels._contract cimport ACL_DEPTH_ALIGN, ACL_SLACK
-from acl_py._ukernels._isa cimport Machine, machine
-from acl_py._engine._output cimport output_scratch_size
-from acl_py._engine._product cimport A_ZERO, B, B_ZERO, FLOAT32, UINT8, int_at, lowest_of
+from acl_py._engine._blocks cimport choose_blocks, col_unit, even_block, lay_out_in_place, lay_out_scratch
+from acl_py._engine._costs cimport NEITHER, READS_B, in_place_side, method_of, microseconds_for
+from acl_py._engine._product cimport (
+    A,
+    A_ZERO,
+    ALONG_COLS,
+    B,
+    B_ZERO,
+    COL_SCALE,
+    OPERANDS,
+    ROW_SCALE,
+    TRAITS,
+    element_at,
+    int_at,
+    size_of,
+    varies,
+    varies_by_batch,
+)
+from acl_py._engine._rules cimport a_shift_of, b_shift_of, changes_floats, reads_out
+from acl_py._ukernels._contract cimport ACL_STAGE_FLOAT, ACL_STAGE_INTEGER
 from acl_py.runtime._integers cimport ceil_div, round_up
+from acl_py.runtime._window cimport Span, iterations
 
 
 cdef enum:
-    CACHE_LINE = 64
-    A_BYTES = 4 << 20        # a thread's packed rows
-    ACC_BYTES = 2 << 20      # its sums between blocks of K
-    B_BYTES = 1 << 20        # a block of B, however large L2 is
-    FEWEST_KEPT_ROWS = 96    # with fewer, reading B again costs more than packing A again
-    MOST_ROWS = 2048
-    MOST_COLS = 256          # keeps a strip of sums in L1
-    FEW_ROWS = 32            # up to here, reading B takes about as long as multiplying it
-    FEW_ROWS_COLS = 1024
-
-
-cdef Py_ssize_t panel_size(Py_ssize_t depth, int width, int size) noexcept nogil:
-    """Never a multiple of 16 cache lines, so that consecutive panels fall in different cache sets."""
-    cdef Py_ssize_t lines = ceil_div(depth * width * size, CACHE_LINE)
-    return (lines + (lines % 16 == 0)) * CACHE_LINE
-
-
-cdef Py_ssize_t even_block(Py_ssize_t count, Py_ssize_t most, Py_ssize_t multiple) noexcept nogil:
-    """A block size near `most` that cuts `count` into about equal blocks."""
-    if count > most:
-        count = ceil_div(count, ceil_div(count, max(most - most % multiple, multiple)))
-    return round_up(max(count, 1), multiple)
-
-
-cdef Py_ssize_t col_unit(const acl_method* method, Py_ssize_t cols) noexcept nogil:
-    """What to round a share of about `cols` columns to. Kernels take up to four panels at once."""
-    return method.nr * (4 if cols >= 4 * method.nr else 2 if cols >= 2 * method.nr else 1)
+    PARTS_PER_THREAD = 16      # enough to even out threads of different speeds
+    MICROSECONDS_PER_PART = 6
+    ROWS_PER_PART = 96         # fewer would read B too often
+    RING_ROWS_PER_THREAD = 64  # with fewer, threads do better each on its own columns
+    LINES_STEP = 16
 
 
 cdef bint _has_zero_point(const Product* product, int operand, int shift) noexcept nogil:
-    cdef int axis
-    for axis in range(product.batch_axes):
-        if product.batch_strides[axis][operand]:
-            return True
-    if product.views.of[operand].row_stride or product.views.of[operand].col_stride:
-        return True
-    return int_at(&product.views, operand, 0, 0) + shift != 0
+    if product.stage.kind == ACL_STAGE_FLOAT:
+        return False
+    return varies(product, operand) or int_at(&product.views, operand, 0, 0) + shift != 0
 
 
-cdef void _choose_method(Plan* plan, const Product* product) noexcept nogil:
-    cdef bint is_integer = product.a_element != FLOAT32
-    if product.packed:
-        plan.isa, plan.method = product.packed.isa, product.packed.method
-    else:
-        plan.isa = machine().isa
-        plan.method = plan.isa.integer if is_integer else plan.isa.floating
-    if plan.method.thin and product.m <= plan.method.thin.mr:
-        plan.method = plan.method.thin
-    plan.a_shift = (-128 if plan.method.a_is_signed else 0) - lowest_of(product.a_element) if is_integer else 0
-    plan.b_shift = -128 if product.b_element == UINT8 else 0
-    plan.needs_col_sums = is_integer and _has_zero_point(product, A_ZERO, plan.a_shift)
-    plan.needs_row_sums = is_integer and _has_zero_point(product, B_ZERO, plan.b_shift)
+cdef bint _is_one(const Product* product, int scale) noexcept nogil:
+    return not varies(product, scale) and (<float*>element_at(&product.views, scale, 0, 0))[0] == 1
 
 
-cdef void plan_blocks(Plan* plan, const Product* product, Py_ssize_t depth, Py_ssize_t cols) noexcept nogil:
-    """Choose the method and the largest blocks: a panel of A is about the size of L1, and a block of B stays in L2.
-    `depth` and `cols` override the choice unless 0. The caller may then lower `rows` and `cols`."""
-    _choose_method(plan, product)
-    cdef const acl_method* method = plan.method
-    cdef const Machine* caches = machine()
-    cdef Py_ssize_t b_bytes = min(caches.l2_size // (4 if product.packed else 2), <Py_ssize_t>B_BYTES)
-    # An 8-bit kernel is slow enough per byte to stream its panel from L2, and gains more from fewer blocks of K.
-    cdef Py_ssize_t a_bytes = caches.l1_size * 3 // (4 if product.a_element == FLOAT32 else 2)
-    cdef Py_ssize_t most_depth = a_bytes // (method.mr * method.a_size), most_cols = MOST_COLS
-    if product.m <= FEW_ROWS:
-        # Shape the block so that B is read in long runs.
-        most_cols = FEW_ROWS_COLS if product.m <= method.mr else MOST_COLS
-        if not product.packed and product.views.of[<int>B].col_stride == method.b_size:
-            most_cols = FEW_ROWS_COLS
-            most_depth = b_bytes // 2 // (min(product.n, most_cols) * method.b_size + 1)
-        elif product.m <= method.mr:
-            most_depth = MAX_BLOCK_DEPTH if product.packed else b_bytes // (method.nr * method.b_size)
-    if depth:
-        plan.depth = round_up(min(depth, max(product.k, 1), <Py_ssize_t>MAX_BLOCK_DEPTH), ACL_DEPTH_ALIGN)
-    else:
-        plan.depth = even_block(product.k, min(most_depth, <Py_ssize_t>MAX_BLOCK_DEPTH), ACL_DEPTH_ALIGN)
-    plan.depth_blocks = 1 if product.k <= plan.depth else ceil_div(product.k, plan.depth)
-    if cols:
-        plan.cols = round_up(max(min(cols, product.n), 1), method.nr)
-    else:
-        if not product.packed or product.m > method.mr:
-            most_cols = min(most_cols, b_bytes // (plan.depth * method.b_size))
-        plan.cols = even_block(product.n, most_cols, col_unit(method, min(product.n, most_cols)))
-
-    cdef Py_ssize_t most_rows = A_BYTES // (plan.depth_blocks * plan.depth * method.a_size)
-    plan.keeps_a = plan.depth_blocks == 1 or (most_rows >= min(product.m, <Py_ssize_t>FEWEST_KEPT_ROWS)
-                                              and most_rows >= method.mr and product.n > plan.cols)
-    if not plan.keeps_a:
-        most_rows = A_BYTES // (plan.depth * method.a_size)
-    elif product.packed:
-        # Another pass over packed B is cheap, so keep A nearer the core.
-        most_rows = min(most_rows, max(most_rows // 4, <Py_ssize_t>2 * FEWEST_KEPT_ROWS))
-    if product.wide or plan.depth_blocks > 1:
-        most_rows = min(most_rows, ACC_BYTES // (8 * plan.cols))
-    plan.most_rows = min(most_rows, <Py_ssize_t>MOST_ROWS)
-    plan.rows = even_block(product.m, plan.most_rows, method.mr)
+cdef bint _stage_only_adds(const Plan* plan, const Product* product) noexcept nogil:
+    """Whether all that the stage does is add a term for each column."""
+    if reads_out(&product.stage) or product.wide or product.stage.out_size != 4:
+        return False
+    if product.stage.kind == ACL_STAGE_FLOAT:
+        return not changes_floats(&product.stage) and _is_one(product, ROW_SCALE) and _is_one(product, COL_SCALE)
+    return (product.stage.kind == ACL_STAGE_INTEGER and product.stage.alpha == 1 and not plan.needs_row_sums
+            and not varies(product, A_ZERO))
 
 
-cdef inline Py_ssize_t _reserve(Plan* plan, Py_ssize_t size) noexcept nogil:
-    cdef Py_ssize_t at = plan.scratch_size
-    plan.scratch_size += round_up(size, CACHE_LINE)
-    return at
+cdef void _choose_method(Plan* plan, const Product* product, const acl_isa* isa) noexcept nogil:
+    cdef int operand
+    plan.isa, plan.method = product.packed.isa if product.packed else isa, method_of(product, isa)
+    plan.a_shift, plan.b_shift = a_shift_of(plan.method, product.a_element), b_shift_of(product.b_element)
+    plan.needs_col_sums = _has_zero_point(product, A_ZERO, plan.a_shift)
+    plan.needs_row_sums = _has_zero_point(product, B_ZERO, plan.b_shift)
+    plan.columns_vary = plan.needs_col_sums and (varies_by_batch(product, B) or varies_by_batch(product, A_ZERO))
+    for operand in range(<int>B_ZERO, <int>OPERANDS if product.batch_axes else 0):
+        plan.columns_vary |= TRAITS[operand].along == ALONG_COLS and varies_by_batch(product, operand)
 
 
-cdef void plan_scratch(Plan* plan, const Product* product, bint reshapes_privately) noexcept nogil:
-    cdef const acl_method* method = plan.method
-    cdef bint keeps_acc = plan.depth_blocks > 1 and not product.wide
-    plan.a_stride = panel_size(plan.depth, method.mr, method.a_size)
-    plan.b_stride = panel_size(plan.depth, method.nr, method.b_size)
-    plan.b_size = round_up(plan.cols // method.nr * plan.b_stride + 4 * plan.cols + ACL_SLACK, CACHE_LINE)
-    plan.acc_stride = (ceil_div(plan.cols, 16) | 1) * 16
-    plan.scratch_size = plan.rows // method.mr * plan.a_stride * (plan.depth_blocks if plan.keeps_a else 1)
-    plan.b_at = _reserve(plan, plan.b_size if reshapes_privately else 0)
-    plan.acc_at = _reserve(plan, 4 * plan.acc_stride * (plan.rows if keeps_acc else method.mr))
-    plan.wide_at = _reserve(plan, 8 * plan.cols * plan.rows if product.wide else 0)
-    plan.row_sums_at = _reserve(plan, 8 * plan.rows)
-    plan.col_sums_at = _reserve(plan, 8 * plan.cols)
-    plan.new_sums_at = _reserve(plan, 4 * plan.rows)
-    plan.output_at = _reserve(plan, output_scratch_size(plan.cols) + ACL_SLACK)
+cdef void _split_in_place(Plan* plan, const Product* product, Py_ssize_t parts) noexcept nogil:
+    cdef int dimension = COLS if plan.side == READS_B else ROWS
+    cdef Py_ssize_t depth_stride = product.views.of[<int>B].row_stride
+    if plan.side != READS_B:
+        depth_stride = product.views.of[<int>A].col_stride
+    if depth_stride != size_of(product.a_element):
+        parts = min(parts, <Py_ssize_t>plan.threads)  # narrow strips of memory read slowly
+    plan.window.spans[dimension].step = LINES_STEP
+    plan.split.parts[dimension] = parts
+
+
+cdef void _split_grid(Plan* plan, const Product* product, Py_ssize_t parts) noexcept nogil:
+    cdef Py_ssize_t panels = ceil_div(product.n, plan.method.nr), col_blocks = ceil_div(product.n, plan.cols)
+    cdef bint reuses_b = product.packed or (plan.depth_blocks == 1 and col_blocks == 1)
+    cdef Py_ssize_t row_parts = min(parts, product.m // ROWS_PER_PART) if reuses_b else 1, col_parts
+    if panels < 2 * plan.threads or (product.rows and product.m >= plan.threads * ROWS_PER_PART // 2):
+        row_parts = max(row_parts, <Py_ssize_t>plan.threads)  # rows that are made should be made only once
+    if row_parts > 1:
+        plan.rows = min(plan.rows, round_up(ceil_div(product.m, round_up(row_parts, plan.threads)), plan.row_step))
+    col_parts = min(ceil_div(parts, ceil_div(product.m, plan.rows)), panels)
+    if not product.packed and not product.is_symmetric:
+        col_parts = min(col_parts, round_up(col_blocks, plan.threads))  # reshaping wants whole blocks
+    if plan.a_source == A_BY_STRIP or plan.a_source == A_BY_BLOCK or (reuses_b and not product.packed and row_parts > 1):
+        # A is packed again for each part.
+        col_parts = min(col_parts, col_blocks if row_parts > 1 else max(col_blocks, <Py_ssize_t>plan.threads))
+    plan.window.spans[<int>COLS].step = col_unit(plan.method, product.n // col_parts)
+    plan.split.parts[<int>COLS], plan.split.parts[<int>ROWS] = col_parts, ceil_div(product.m, plan.rows)
+
+
+cdef void _split_dynamically(Plan* plan, const Product* product) noexcept nogil:
+    cdef double worth = microseconds_for(product, plan.isa) / MICROSECONDS_PER_PART
+    cdef Py_ssize_t parts = round_up(<Py_ssize_t>max(min(worth, <double>plan.threads * PARTS_PER_THREAD), 1), plan.threads)
+    cdef int dimension
+    plan.split.parts[<int>BATCHES] = parts
+    if parts > product.batches and plan.route == IN_PLACE:
+        _split_in_place(plan, product, ceil_div(parts, product.batches))
+    elif parts > product.batches:
+        _split_grid(plan, product, ceil_div(parts, product.batches))
+    for dimension in range(3):
+        plan.split.parts[dimension] = min(plan.split.parts[dimension], iterations(plan.window.spans[dimension]))
+
+
+cdef bint _suits_ring(const Plan* plan, const Product* product) noexcept nogil:
+    """Whether every thread needs all of a plain B that is too large for each to reshape for itself."""
+    if plan.threads == 1 or product.batches >= 2 * plan.threads or product.is_symmetric or product.sink:
+        return False
+    return (product.m >= RING_ROWS_PER_THREAD * plan.threads
+            and plan.depth_blocks * ceil_div(product.n, plan.cols) >= RING_BUFFERS - 1)
+
+
+cdef void _split_for_ring(Plan* plan, const Product* product, Py_ssize_t most_rows) noexcept nogil:
+    """Each thread gets its own rows of every batch, and they all run at once."""
+    cdef Py_ssize_t steps = iterations(plan.window.spans[<int>ROWS])
+    plan.threads = <int>min(<Py_ssize_t>plan.threads, steps)
+    plan.split.parts[<int>ROWS], plan.split.is_static = plan.threads, True
+    plan.rows = even_block(ceil_div(steps, plan.threads) * plan.row_step, most_rows, plan.row_step)
+
+
+cdef void make_plan(
+    Plan* plan, const Product* product, const Wishes* wishes, const Machine* machine, int threads
+) noexcept nogil:
+    """For up to `threads` threads."""
+    cdef Py_ssize_t most_rows
+    _choose_method(plan, product, machine.isa)
+    plan.threads, plan.shared_size, plan.helping_scratch.size, plan.window.ndim = threads, 0, 0, 3
+    plan.window.spans[<int>COLS], plan.window.spans[<int>ROWS] = Span(0, product.n, 1), Span(0, product.m, 1)
+    plan.window.spans[<int>BATCHES] = Span(0, product.batches, 1)
+    plan.split.parts[<int>COLS] = plan.split.parts[<int>ROWS] = plan.split.parts[<int>BATCHES] = 1
+    plan.split.is_static = False
+    plan.side = in_place_side(product, machine.isa) if wishes.route == ANY_ROUTE else NEITHER
+    if plan.side != NEITHER:
+        plan.route = IN_PLACE
+        if threads > 1:
+            _split_dynamically(plan, product)
+        lay_out_in_place(plan, product, machine)
+        return
+
+    most_rows = choose_blocks(plan, product, wishes, machine)
+    plan.kernel_finishes = plan.method.is_direct and plan.depth_blocks == 1 and product.k and _stage_only_adds(plan, product)
+    plan.window.spans[<int>ROWS].step = plan.row_step
+    plan.route = GRID
+    if not product.packed and (wishes.route == RING or (wishes.route == ANY_ROUTE and _suits_ring(plan, product))):
+        plan.route = RING
+        _split_for_ring(plan, product, most_rows)
+    elif threads > 1:
+        _split_dynamically(plan, product)
+    lay_out_scratch(plan, product)

@@ -2,7 +2,8 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 
-from acl_py._ukernels._contract cimport ACL_STAGE_FLOAT, ACL_STAGE_INT32, acl_isa, acl_method, acl_outlier, acl_stage
+from acl_py._ukernels._contract cimport ACL_STAGE_FLOAT, ACL_STAGE_INTEGER, acl_isa, acl_method, acl_outlier, acl_stage
+from acl_py.runtime._status cimport Status
 
 
 cdef enum Operand:
@@ -12,8 +13,42 @@ cdef enum Operand:
     MULTIPLIER, SHIFT               # int32
     OPERANDS
 
+cdef extern from *:
+    """
+    enum { ACL_ALONG_ROWS = 1, ACL_ALONG_COLS = 2 };
+    typedef struct { const char *name; int along, mirror; const char *dtype; const void *neutral; } acl_traits;
+    static const int64_t acl_zero = 0;
+    static const float acl_one = 1.0f, acl_minus_zero = -0.0f;
+    static const acl_traits acl_operand_traits[] __attribute__((unused)) = {
+        {"a", ACL_ALONG_ROWS, 1, NULL, &acl_zero},
+        {"b", ACL_ALONG_COLS, 0, NULL, &acl_zero},
+        {"out", ACL_ALONG_ROWS | ACL_ALONG_COLS, 2, NULL, &acl_zero},
+        {"a_zero_point", ACL_ALONG_ROWS, 4, "int32", &acl_zero},
+        {"b_zero_point", ACL_ALONG_COLS, 3, "int32", &acl_zero},
+        {"bias", ACL_ALONG_COLS, -1, "int64", &acl_zero},
+        {"row_scale", ACL_ALONG_ROWS, 7, "float32", &acl_one},
+        {"col_scale", ACL_ALONG_COLS, 6, "float32", &acl_one},
+        {"col_bias", ACL_ALONG_COLS, -1, "float32", &acl_minus_zero},
+        {"multiplier", ACL_ALONG_COLS, -1, "int32", &acl_zero},
+        {"shift", ACL_ALONG_COLS, -1, "int32", &acl_zero},
+    };
+    """
+    enum:
+        ALONG_ROWS "ACL_ALONG_ROWS"
+        ALONG_COLS "ACL_ALONG_COLS"
+
+    ctypedef struct Traits "acl_traits":
+        const char* name
+        int along            # the axes of the result that it follows
+        int mirror           # what it is to the transposed product, or -1
+        const char* dtype    # of a parameter, at its widest
+        const void* neutral  # the value that changes nothing
+
+    const Traits TRAITS "acl_operand_traits"[]  # by Operand
+
 cdef enum:
-    MAX_BATCH_AXES = 32
+    MAX_AXES = 64        # of any array
+    MAX_BATCH_AXES = 32  # that are longer than 1
 
 cdef enum Element:
     INT8, UINT8, FLOAT32
@@ -34,37 +69,66 @@ cdef struct Packed:
     Py_ssize_t count, k, n
     Py_ssize_t panels, panel_stride  # `panels` in each matrix
     char* data
-    int64_t* sums                    # of each column, padding included; 8-bit only
+    int64_t* sums                    # of each column, padding included; NULL unless the method sums integers
     int64_t* outlier_starts          # NULL unless the method is a guarded one
     acl_outlier* outliers
+    char* columns                    # NULL, or a plain copy of a matrix too narrow for any tile, column by column
+
+# A source of A, which makes a block of rows over all of K when the nest needs it. Embed it first in your struct.
+cdef struct Rows:
+    Py_ssize_t row_bytes, spare_bytes  # of a thread's scratch: for each row, and besides
+    # Reads the views as they were given, and points A, and any parameter of the rows, at what it made.
+    # A's rows must be contiguous. A parameter that it makes must be given with a row stride other than 0.
+    Status (*make)(const Rows* rows, Views* views, Py_ssize_t first, Py_ssize_t count, char* scratch) noexcept nogil
+
+# Finished values, as C would hold them. ACL_MERGE_OVERREAD more may be read after any row's last.
+cdef struct Tile:
+    const char* data
+    Py_ssize_t stride, first_row, rows, first_col, cols
+
+# Takes a single product's values in place of C: each once, in any order, on any thread. Embed it first in your
+# struct. A status other than OK stops the run.
+cdef struct Sink:
+    Status (*begin)(Sink* sink, int threads) noexcept nogil
+    Status (*take)(Sink* sink, const Tile* tile, int thread_id) noexcept nogil
 
 cdef struct Product:
     Py_ssize_t m, n, k
-    Element a_element, b_element
+    Element a_element, b_element  # with `rows`, A's is what they make
     Views views
-    const Packed* packed  # if set, B's view points into its panels
+    const Packed* packed          # if set, B's view points into its panels
+    const Rows* rows              # NULL: A exists
+    Sink* sink                    # NULL: the values go to OUT
     acl_stage stage
-    int out_size, bias_size
-    bint wide             # sum in int64, and check the range of each result
-    int32_t alpha, beta, zero_point, low, high
-    float float_beta, float_low, float_high
+    int bias_size
+    bint wide                     # sum in int64, and check the range of each result
+    # What `arrange` found or did.
+    bint is_swapped, is_symmetric
+    Py_ssize_t period             # 0, or the rows come in runs of this many, `period_strides` apart
+    Py_ssize_t[<int>OPERANDS] period_strides
     int batch_axes
     Py_ssize_t batches
     Py_ssize_t[MAX_BATCH_AXES] batch_shape
     Py_ssize_t[MAX_BATCH_AXES][<int>OPERANDS] batch_strides
 
 
-cdef extern from *:
-    """
-    static const int64_t acl_neutral_zero = 0;
-    static const float acl_neutral_scale = 1.0f, acl_neutral_bias = -0.0f;
-    """
-    const int64_t acl_neutral_zero
-    const float acl_neutral_scale, acl_neutral_bias
-
-
 cdef inline View constant_view(const void* value) noexcept nogil:
     return View(<char*>value, 0, 0)
+
+
+cdef inline View view_from_row(const void* data, Py_ssize_t row, Py_ssize_t row_stride,
+                               Py_ssize_t col_stride) noexcept nogil:
+    """The view in which `data` holds the rows from `row` on."""
+    return View(<char*>(<size_t>data - row * row_stride), row_stride, col_stride)
+
+
+cdef inline bint is_per_row(int operand) noexcept nogil:
+    return TRAITS[operand].along == ALONG_ROWS
+
+
+cdef inline View parameter_view(int operand, const void* data, Py_ssize_t stride) noexcept nogil:
+    """One value for each row, or each column, as the operand has them."""
+    return View(<char*>data, stride, 0) if is_per_row(operand) else View(<char*>data, 0, stride)
 
 
 cdef inline int size_of(Element element) noexcept nogil:
@@ -77,17 +141,16 @@ cdef inline int lowest_of(Element element) noexcept nogil:
 
 cdef inline void product_init(Product* product, Element a, Element b) noexcept nogil:
     """A single plain product with no parameters; the caller fills in the sizes, A, B and OUT."""
+    cdef acl_stage* stage = &product.stage
     cdef int operand
     for operand in range(<int>OPERANDS):
-        product.views.of[operand] = constant_view(&acl_neutral_zero)
-    product.views.of[<int>ROW_SCALE] = product.views.of[<int>COL_SCALE] = constant_view(&acl_neutral_scale)
-    product.views.of[<int>COL_BIAS] = constant_view(&acl_neutral_bias)
-    product.a_element, product.b_element, product.packed = a, b, NULL
-    product.stage = ACL_STAGE_FLOAT if a == FLOAT32 else ACL_STAGE_INT32
-    product.out_size, product.bias_size, product.wide = 4, 4, False
-    product.alpha, product.beta, product.zero_point, product.low, product.high = 1, 0, 0, 0, 0
-    product.float_beta, product.float_low, product.float_high = 0, -INFINITY, INFINITY
-    product.batch_axes, product.batches = 0, 1
+        product.views.of[operand] = constant_view(TRAITS[operand].neutral)
+    product.a_element, product.b_element, product.packed, product.rows, product.sink = a, b, NULL, NULL, NULL
+    stage.kind, stage.out_size = ACL_STAGE_FLOAT if a == FLOAT32 else ACL_STAGE_INTEGER, 4
+    stage.alpha, stage.beta, stage.is_checked, stage.zero_point, stage.low, stage.high = 1, 0, False, 0, 0, 0
+    stage.float_beta, stage.float_low, stage.float_high = 0, -INFINITY, INFINITY
+    product.bias_size, product.wide, product.is_swapped, product.is_symmetric = 4, False, False, False
+    product.period, product.batch_axes, product.batches = 0, 0, 1
 
 
 cdef inline void locate_batch(const Product* product, Py_ssize_t batch, Views* views) noexcept nogil:
@@ -101,17 +164,32 @@ cdef inline void locate_batch(const Product* product, Py_ssize_t batch, Views* v
 
 
 cdef inline char* element_at(const Views* views, int operand, Py_ssize_t row, Py_ssize_t col) noexcept nogil:
-    return views.of[operand].data + row * views.of[operand].row_stride + col * views.of[operand].col_stride
+    cdef const View* view = &views.of[operand]
+    return <char*>(<size_t>view.data + row * view.row_stride + col * view.col_stride)
+
+
+cdef inline char* row_at(const Product* product, const Views* views, int operand, Py_ssize_t row) noexcept nogil:
+    """`element_at` for rows that may come in runs."""
+    if not product.period:
+        return element_at(views, operand, row, 0)
+    return element_at(views, operand, row % product.period, 0) + row // product.period * product.period_strides[operand]
 
 
 cdef inline int32_t int_at(const Views* views, int operand, Py_ssize_t row, Py_ssize_t col) noexcept nogil:
     return (<int32_t*>element_at(views, operand, row, col))[0]
 
 
-cdef inline double largest_difference(Element element, int64_t lowest_zero, int64_t highest_zero) noexcept nogil:
-    """The largest |value - zero point|."""
-    return max(highest_zero - lowest_of(element), lowest_of(element) + 255 - lowest_zero)
+cdef inline bint varies_by_batch(const Product* product, int operand) noexcept nogil:
+    cdef int axis
+    for axis in range(product.batch_axes):
+        if product.batch_strides[axis][operand]:
+            return True
+    return False
 
 
-cdef inline bint may_leave_int32(Py_ssize_t k, double largest_a, double largest_b, double largest_bias) noexcept nogil:
-    return k * largest_a * largest_b + largest_bias > 2147483647.0
+cdef inline bint varies(const Product* product, int operand) noexcept nogil:
+    """Whether a parameter is more than one value."""
+    cdef const View* view = &product.views.of[operand]
+    if view.row_stride or view.col_stride or (product.period and product.period_strides[operand]):
+        return True
+    return varies_by_batch(product, operand)

@@ -3,9 +3,13 @@ from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t
 
 
 cdef extern from "ukernel.h" nogil:
+    int trailing_zeros "__builtin_ctz"(unsigned)
+
     enum:
         ACL_SLACK
         ACL_DEPTH_ALIGN
+        ACL_MAX_MR
+        ACL_MAX_NR
         ACL_MERGE_OVERREAD
         ACL_OUTLIER_MAX_DEPTH
 
@@ -14,14 +18,21 @@ cdef extern from "ukernel.h" nogil:
         Py_ssize_t lines, depth, line_stride, depth_stride
         uint8_t flip
 
+    ctypedef struct acl_method
+
     ctypedef struct acl_strip:
+        const acl_method* method
         const char* a
         const char* b
-        Py_ssize_t b_stride, rows, panels, depth
+        Py_ssize_t a_stride, b_stride, rows, panels, depth
         void* acc
         Py_ssize_t acc_stride
         bint accumulate
-        Py_ssize_t ahead
+        const void* start
+        const char* ahead
+        Py_ssize_t ahead_size
+        const char* out
+        Py_ssize_t out_stride
 
     ctypedef struct acl_outlier:
         int16_t value
@@ -30,8 +41,8 @@ cdef extern from "ukernel.h" nogil:
 
     ctypedef struct acl_method:
         const char* name
-        int mr, nr, a_group, b_group, a_size, b_size
-        bint a_is_signed
+        int mr, nr, a_group, b_group, a_group_bytes, b_group_bytes, speed
+        bint a_is_signed, reads_rows, is_direct
         void (*pack_a)(const acl_source*, char*, Py_ssize_t, int32_t*) noexcept nogil
         void (*pack_b)(const acl_source*, char*, Py_ssize_t, int32_t*) noexcept nogil
         void (*multiply)(const acl_strip*) noexcept nogil
@@ -40,13 +51,21 @@ cdef extern from "ukernel.h" nogil:
         void (*remedy)(const acl_strip*, const acl_outlier*, const int64_t*, Py_ssize_t) noexcept nogil
         double max_outlier_share
 
-    ctypedef enum acl_stage:
-        ACL_STAGE_INT32
+    ctypedef enum acl_stage_kind:
+        ACL_STAGE_INTEGER
         ACL_STAGE_ONNX
         ACL_STAGE_GEMMLOWP
         ACL_STAGE_RUY
         ACL_STAGE_DEQUANTIZE
         ACL_STAGE_FLOAT
+
+    ctypedef struct acl_stage:
+        acl_stage_kind kind
+        int out_size
+        int32_t alpha, beta
+        bint is_checked
+        int32_t zero_point, low, high
+        float float_beta, float_low, float_high
 
     ctypedef struct acl_merge:
         acl_stage stage
@@ -55,21 +74,17 @@ cdef extern from "ukernel.h" nogil:
         Py_ssize_t acc_stride
         char* out
         Py_ssize_t out_stride
-        int out_size
         const int32_t* col_term
         const int32_t* col_sum
         const int32_t* col_zero
         const int32_t* row_zero
         const int32_t* row_term
-        int32_t alpha, beta
         const int32_t* multiplier
         const int32_t* right_shift
         const int32_t* left_shift
-        int32_t zero_point, low, high
         const float* row_scale
         const float* col_scale
         const float* col_bias
-        float float_beta, float_low, float_high
 
     ctypedef struct acl_run:
         char* real
@@ -81,7 +96,8 @@ cdef extern from "ukernel.h" nogil:
         bint is_signed
 
     ctypedef struct acl_loops:
-        void (*merge)(const acl_merge*) noexcept nogil
+        bint (*merge)(const acl_merge*) noexcept nogil
+        void (*copy)(const acl_source*, char*, Py_ssize_t, Py_ssize_t, int) noexcept nogil
         void (*integer_gemv)(const acl_source*, const int16_t*, int32_t*) noexcept nogil
         void (*float_gemv)(const acl_source*, const float*, float*) noexcept nogil
         bint (*find_range)(const acl_run*, float*, float*) noexcept nogil
@@ -96,3 +112,30 @@ cdef extern from "ukernel.h" nogil:
         const acl_method* const* guarded
         const acl_method* floating
         const acl_loops* loops
+
+
+cdef inline Py_ssize_t a_bytes(const acl_method* method, Py_ssize_t depth) noexcept nogil:
+    """What one line of packed A takes for that depth."""
+    return (depth + method.a_group - 1 >> trailing_zeros(method.a_group)) * method.a_group_bytes
+
+
+cdef inline Py_ssize_t b_bytes(const acl_method* method, Py_ssize_t depth) noexcept nogil:
+    return (depth + method.b_group - 1 >> trailing_zeros(method.b_group)) * method.b_group_bytes
+
+
+cdef inline Py_ssize_t depth_unit(const acl_method* method) noexcept nogil:
+    """Blocks of K start at multiples of this."""
+    return max(<int>ACL_DEPTH_ALIGN, method.a_group, method.b_group)
+
+
+cdef inline Py_ssize_t strip_depth(const acl_method* method, Py_ssize_t depth) noexcept nogil:
+    return depth if method.reads_rows else (depth + method.b_group - 1) & -method.b_group
+
+
+cdef inline Py_ssize_t a_lines(const acl_method* method) noexcept nogil:
+    """The rows of A in each step of a strip's a_stride."""
+    return 1 if method.reads_rows else method.mr
+
+
+cdef inline const acl_method* method_for_rows(const acl_method* method, Py_ssize_t rows) noexcept nogil:
+    return method.thin if method.thin and rows <= method.thin.mr else method

@@ -6,8 +6,9 @@
 
 extern const acl_isa acl_isa_portable;
 
-/* COLS takes the widest tile and leaves an edge. PADDED_* hold any panels of up to 16 lines. */
-enum { ROWS = 16, COLS = 141, DEPTH_BYTES = 44, PADDED_COLS = 176, PADDED_BYTES = 96, LOOP_ROWS = 2, LOOP_DEPTH = 41 };
+/* COLS takes the widest tile and leaves an edge. PADDED_* hold any panels that the contract allows. */
+enum { ROWS = ACL_MAX_MR, COLS = 141, DEPTH_BYTES = 44, LOOP_ROWS = 2, LOOP_DEPTH = 41 };
+enum { PADDED_COLS = COLS + ACL_MAX_NR + ACL_MERGE_OVERREAD, PADDED_BYTES = 128 };
 
 typedef struct {
     uint8_t bytes[COLS * DEPTH_BYTES];
@@ -37,34 +38,39 @@ static void fill(inputs *in)
     }
 }
 
-/* rows x COLS products, with A counted as unsigned whichever way the method takes it. */
+/* rows x COLS products, with A counted as unsigned whichever way the method takes it.
+ * The large arrays here are static because the importing thread may have a small stack. */
 static void product(const acl_method *m, const inputs *in, int rows, uint32_t out[][COLS])
 {
-    const int item = m->b_size, depth = DEPTH_BYTES / item, panels = (COLS + m->nr - 1) / m->nr;
+    static _Alignas(64) char a[ROWS * PADDED_BYTES + ACL_SLACK], b[PADDED_COLS * PADDED_BYTES / 2 + ACL_SLACK];
+    static int32_t acc[2 * ROWS][PADDED_COLS];
+    const int item = m->b_group_bytes / m->b_group, depth = DEPTH_BYTES / item, panels = (COLS + m->nr - 1) / m->nr;
+    const int height = m->is_direct && m->reads_rows ? rows : m->mr;
     const char *const data = item == 4 ? (const char *)in->reals : (const char *)in->bytes;
     const ptrdiff_t padded_depth = (depth + m->b_group - 1) & -m->b_group, b_stride = m->nr * padded_depth * item;
-    _Alignas(64) char a[ROWS * PADDED_BYTES + ACL_SLACK], b[PADDED_COLS * PADDED_BYTES / 2 + ACL_SLACK];
-    int32_t acc[ROWS][PADDED_COLS], col_sums[PADDED_COLS] = {0};
+    int32_t col_sums[PADDED_COLS] = {0};
     m->pack_b(&(acl_source){data, COLS, depth, item, COLS * item, 0}, b, b_stride, item == 1 ? col_sums : NULL);
-    for (int first = 0; first < rows; first += m->mr) {
-        const int count = (int)acl_min(m->mr, rows - first);
+    for (int first = 0; first < rows; first += height) {
+        const int count = (int)acl_min(height, rows - first);
         const uint8_t flip = m->a_is_signed ? 0x80 : 0;
-        m->pack_a(&(acl_source){data + first * DEPTH_BYTES, count, depth, DEPTH_BYTES, item, flip}, a, 0, NULL);
-        m->multiply(&(acl_strip){.a = a, .b = b, .b_stride = b_stride, .rows = count, .panels = panels,
-                                 .depth = padded_depth, .acc = acc, .acc_stride = PADDED_COLS});
+        const acl_source lines = {data + first * DEPTH_BYTES, count, depth, DEPTH_BYTES, item, flip};
+        m->pack_a(&lines, a, PADDED_BYTES, NULL);
+        m->multiply(&(acl_strip){.method = m, .a = a, .a_stride = PADDED_BYTES, .b = b, .b_stride = b_stride,
+                                 .rows = count, .panels = panels, .depth = m->reads_rows ? depth : padded_depth,
+                                 .acc = acc, .acc_stride = PADDED_COLS});
         for (int row = 0; row < count; row++)
             for (int col = 0; col < COLS; col++)
-                out[first + row][col] = (uint32_t)(acc[row][col] + flip * col_sums[col]);
+                out[first + row][col] = (uint32_t)acc[row][col] + (uint32_t)(flip * col_sums[col]);
     }
 }
 
 /* Tiles of each height are separate code. */
 static int method_agrees(const acl_method *method, const acl_method *reference, const inputs *in)
 {
-    uint32_t expected[ROWS][COLS], found[ROWS][COLS];
-    product(reference, in, method->mr, expected);
+    static uint32_t expected[ROWS][COLS], found[ROWS][COLS];
+    product(reference, in, ROWS, expected);
     for (; method; method = method->thin)
-        for (int rows = method->mr; rows > 0; rows -= 2) {
+        for (int rows = ROWS; rows > 0; rows = (int)acl_min(rows - 1, method->mr)) {
             product(method, in, rows, found);
             if (memcmp(found, expected, rows * sizeof found[0]))
                 return 0;
@@ -77,12 +83,13 @@ static void run_merge(const acl_loops *loops, const inputs *in, int stage, char 
     const int requantizes = stage == ACL_STAGE_ONNX || stage == ACL_STAGE_GEMMLOWP || stage == ACL_STAGE_RUY;
     const int size = !requantizes ? 4 : stage == ACL_STAGE_RUY ? 2 : 1, limit = size == 1 ? 127 : 32767;
     loops->merge(&(acl_merge){
-        .stage = stage, .rows = LOOP_ROWS, .cols = COLS, .acc_stride = PADDED_COLS,
-        .acc = stage == ACL_STAGE_FLOAT ? (const void *)in->reals : in->words,
-        .out = out, .out_stride = 4 * COLS, .out_size = size, .alpha = 1,
+        .stage = {.kind = stage, .out_size = size, .alpha = 1, .zero_point = 3, .low = -limit, .high = limit,
+                  .float_low = -1e6f, .float_high = 1e6f},
+        .rows = LOOP_ROWS, .cols = COLS, .acc = stage == ACL_STAGE_FLOAT ? (const void *)in->reals : in->words,
+        .acc_stride = PADDED_COLS, .out = out, .out_stride = 4 * COLS,
         .col_term = in->multipliers, .col_sum = in->words, .row_zero = in->shifts,
-        .multiplier = in->multipliers, .right_shift = in->shifts, .zero_point = 3, .low = -limit, .high = limit,
-        .row_scale = in->scales, .col_scale = in->scales, .col_bias = in->reals, .float_low = -1e6f, .float_high = 1e6f,
+        .multiplier = in->multipliers, .right_shift = in->shifts,
+        .row_scale = in->scales, .col_scale = in->scales, .col_bias = in->reals,
     });
 }
 
@@ -100,6 +107,13 @@ static void run_gemv(const acl_loops *loops, const inputs *in, int variant, char
         loops->float_gemv(&matrix, in->reals + COLS, (float *)out);
     else
         loops->integer_gemv(&matrix, x, (int32_t *)out);
+}
+
+/* Transposes elements of 1, 2, 4 or 8 bytes. */
+static void run_copy(const acl_loops *loops, const inputs *in, int variant, char *out)
+{
+    const int size = 1 << variant, lines = 16 / size + 1, depth = 19;
+    loops->copy(&(acl_source){(const char *)in->words, lines, depth, depth * size, size, 0}, out, size, lines * size, size);
 }
 
 static void run_quantize(const acl_loops *loops, const inputs *in, int step, char *out)
@@ -128,7 +142,7 @@ static int loop_agrees(void (*run)(const acl_loops *, const inputs *, int, char 
 
 const char *acl_self_check(const acl_isa *isa)
 {
-    inputs in;
+    static inputs in;
     fill(&in);
     if (!method_agrees(isa->integer, acl_isa_portable.integer, &in))
         return "8-bit kernel";
@@ -136,9 +150,11 @@ const char *acl_self_check(const acl_isa *isa)
         return "float32 kernel";
     if (!loop_agrees(run_merge, ACL_STAGE_FLOAT + 1, isa->loops, &in))
         return "output stage";
+    if (!loop_agrees(run_copy, 4, isa->loops, &in))
+        return "copy";
     if (!loop_agrees(run_gemv, 4, isa->loops, &in))
         return "GEMV";
     if (!loop_agrees(run_quantize, 2, isa->loops, &in))
-        return "quantisation";
+        return "quantization";
     return NULL;
 }

@@ -11,8 +11,11 @@
 #include <stdint.h>
 
 #define ACL_SLACK 256
-/* Blocks of K start at multiples of this. */
+/* Blocks of K start at multiples of this, and of the method's groups. */
 #define ACL_DEPTH_ALIGN 16
+/* The most lines in a panel of A, and of B, for a method that has packers. */
+#define ACL_MAX_MR 32
+#define ACL_MAX_NR 16
 /* The merge may read this many elements past the last column of its scratch inputs. */
 #define ACL_MERGE_OVERREAD 32
 
@@ -24,22 +27,32 @@ typedef struct {
     uint8_t flip;
 } acl_source;
 
-/* Writes ceil(lines / width) panels, each laid out [depth / group][width][group] and zero-padded.
- * `sums`, unless NULL, receives the sum of each packed line, padding lines included. */
-typedef void acl_pack_fn(const acl_source *source, char *panels, ptrdiff_t panel_stride, int32_t *sums);
+/* Writes ceil(lines / width) panels, each laid out [depth / group][width][group] and zero-padded; or, for a
+ * method that reads rows, the rows themselves, padded to 64 bytes. They are `stride` apart.
+ * `sums`, unless NULL, receives the sum of each packed line, a panel's padding lines included. */
+typedef void acl_pack_fn(const acl_source *source, char *panels, ptrdiff_t stride, int32_t *sums);
 
-/* One panel of A against consecutive panels of B. */
+struct acl_method;
+
+/* A few rows of A against consecutive panels of B. */
 typedef struct {
+    const struct acl_method *method;
     const char *a, *b;
+    ptrdiff_t a_stride;   /* from one panel of A to the next, or one row if the method reads rows */
     ptrdiff_t b_stride;   /* from one panel of B to the next */
     ptrdiff_t rows;       /* 1 to mr; `acc` has room for mr, and rows beyond these may get anything */
     ptrdiff_t panels;
-    ptrdiff_t depth;      /* a positive multiple of b_group */
+    ptrdiff_t depth;      /* positive, and a multiple of b_group unless the method reads rows */
     void *acc;            /* int32 (wrapping) or float, row-major, panels * nr columns */
     ptrdiff_t acc_stride; /* in elements */
     int accumulate;       /* add to `acc` instead of overwriting it */
-    /* A hint, or 0: this far from each panel of B lie bytes, a quarter as many, that are needed soon. */
-    ptrdiff_t ahead;
+    const void *start;    /* NULL or, for a direct method and instead of `accumulate`, each column's first term */
+
+    /* Hints, which may point anywhere. */
+    const char *ahead;    /* bytes that are read soon */
+    ptrdiff_t ahead_size;
+    const char *out;      /* where these sums end up, at four bytes each, or NULL */
+    ptrdiff_t out_stride;
 } acl_strip;
 
 typedef void acl_multiply_fn(const acl_strip *strip);
@@ -65,10 +78,13 @@ typedef void acl_remedy_fn(const acl_strip *strip, const acl_outlier *outliers, 
 /* One way to multiply. Packed B is int8 (or float); packed A is whatever the instructions want. */
 typedef struct acl_method {
     const char *name;
-    int mr, nr;           /* lines in a panel of A (at most 32), of B (at most 16) */
-    int a_group, b_group; /* elements of a line that stay adjacent: powers of two up to ACL_DEPTH_ALIGN */
-    int a_size, b_size;   /* bytes per packed element */
+    int mr, nr;                       /* lines in a panel of A, of B */
+    int a_group, b_group;             /* elements of a line that stay adjacent: powers of two */
+    int a_group_bytes, b_group_bytes; /* what a line takes for each group */
     int a_is_signed;
+    int speed;      /* multiply-adds a nanosecond, roughly, if far from 50 */
+    int reads_rows; /* A is plain rows, so the caller's own will do if they have the right sign */
+    int is_direct;  /* takes any number of rows and writes no others, so `acc` may be the result itself */
     acl_pack_fn *pack_a, *pack_b;
     acl_multiply_fn *multiply;
     const struct acl_method *thin; /* optional: reads the same B, and serves when M <= thin->mr */
@@ -80,12 +96,22 @@ typedef struct acl_method {
 } acl_method;
 
 typedef enum {
-    ACL_STAGE_INT32,      /* alpha * x + beta * out, wrapping */
+    ACL_STAGE_INTEGER,    /* alpha * x + beta * out, wrapping; as int64, x or x + out */
     ACL_STAGE_ONNX,       /* the three roundings of Requantize */
     ACL_STAGE_GEMMLOWP,
     ACL_STAGE_RUY,
     ACL_STAGE_DEQUANTIZE, /* float(x) * (row_scale * col_scale) + col_bias, clamped */
     ACL_STAGE_FLOAT       /* the same from float accumulators, plus float_beta * out */
+} acl_stage_kind;
+
+/* What becomes of each sum, apart from the parameters that vary by row or column. */
+typedef struct {
+    acl_stage_kind kind;
+    int out_size;
+    int32_t alpha, beta;
+    int is_checked; /* with alpha and beta 1: report where adding to `out` wraps */
+    int32_t zero_point, low, high;
+    float float_beta, float_low, float_high;
 } acl_stage;
 
 /* The last pass over a strip. For the integer accumulators, with wrapping arithmetic,
@@ -98,14 +124,10 @@ typedef struct {
     ptrdiff_t acc_stride; /* in elements */
     char *out;            /* a row's elements are adjacent */
     ptrdiff_t out_stride;
-    int out_size;
     const int32_t *col_term, *col_sum, *col_zero, *row_zero, *row_term;
-    int32_t alpha, beta;
     const int32_t *multiplier, *right_shift; /* 0 to 2^31 - 1, and 0 to 31 */
     const int32_t *left_shift;               /* 0 to 31, or NULL */
-    int32_t zero_point, low, high;
     const float *row_scale, *col_scale, *col_bias;
-    float float_beta, float_low, float_high;
 } acl_merge;
 
 /* A run of adjacent values with one scale and zero point (step 0) or one each (step 1). */
@@ -120,7 +142,9 @@ typedef struct {
 
 /* Vector loops that do not depend on a tile shape. */
 typedef struct {
-    void (*merge)(const acl_merge *merge);
+    int (*merge)(const acl_merge *merge); /* returns 0 if a checked sum wrapped */
+    /* Copies elements of 1, 2, 4 or 8 bytes from one layout to another, with no flip. */
+    void (*copy)(const acl_source *source, char *to, ptrdiff_t line_stride, ptrdiff_t depth_stride, int size);
     /* sums[line] = sum over depth of matrix[line, depth] * x[depth], reading the matrix in place.
      * One of its strides is the element size. 8-bit elements are unsigned after the flip. */
     void (*integer_gemv)(const acl_source *matrix, const int16_t *x, int32_t *sums);

@@ -4,10 +4,11 @@ import numpy as np
 
 cimport cython
 
-from acl_py._engine._run cimport Options, plain_options, run_from_python
 from acl_py._bind._arguments cimport Arguments, new_arguments
 from acl_py._bind._arrays cimport as_array, as_output
+from acl_py._engine._plan cimport RING, Wishes
 from acl_py._engine._product cimport FLOAT32
+from acl_py._engine._run cimport Options, plain_options
 from acl_py.kernels._product_job cimport checked_block_size
 from acl_py.runtime._memory cimport MemoryManager
 from acl_py.runtime._threads cimport checked_threads
@@ -111,5 +112,5 @@ cdef class GemmInterleaved:
         alpha, beta = configuration["factors"]
         cdef Arguments arguments = _bind(a, b, c, alpha, beta, configuration["packed"])
         options.pool = &memory.pool if memory is not None else NULL
-        options.depth, options.cols, options.insists_on_ring = configuration["depth"], configuration["cols"], True
-        run_from_python(&arguments.product, &options)
+        options.wishes = Wishes(RING, configuration["depth"], configuration["cols"])
+        arguments.run(&options)

@@ -4,12 +4,12 @@ import numpy as np
 
 cimport numpy as cnp
 
-from acl_py._ukernels._contract cimport ACL_STAGE_DEQUANTIZE
-from acl_py._engine._run cimport Options, plain_options, run_from_python
 from acl_py._bind._arguments cimport Arguments, new_arguments
 from acl_py._bind._packed_matrix cimport PackedMatrix
-from acl_py._engine._product cimport A_ZERO, COL_BIAS, COL_SCALE, ROW_SCALE, may_leave_int32
 from acl_py._bind._quantize cimport quantize_rows
+from acl_py._engine._product cimport A_ZERO, COL_BIAS, COL_SCALE, ROW_SCALE, UINT8
+from acl_py._engine._rules cimport Extremes, needs_wide, range_of, set_dequantize
+from acl_py._engine._run cimport Options, plain_options
 from acl_py.runtime._threads cimport checked_threads
 
 from acl_py.functions._quantization import as_float32
@@ -40,13 +40,13 @@ def apply_linear(x, PackedMatrix weights not None, scale, bias, float low, float
 
     cdef Arguments arguments = new_arguments("out", True)
     arguments.bind_matrices(values, weights, None, True, False)
-    arguments.bind_integers(A_ZERO, "zero_point", row_zero, 0, 255)
+    arguments.bind_integers(A_ZERO, "zero_point", row_zero, range_of(UINT8))
     arguments.bind_floats(ROW_SCALE, "scale", row_scale)
     arguments.bind_floats(COL_SCALE, "scale", scale)
     if bias is not None:
         arguments.bind_floats(COL_BIAS, "bias", bias)
-    arguments.product.stage, arguments.product.float_low, arguments.product.float_high = ACL_STAGE_DEQUANTIZE, low, high
-    arguments.product.wide = may_leave_int32(arguments.product.k, 255, 128, 0)
+    set_dequantize(&arguments.product.stage, low, high)
+    arguments.product.wide = needs_wide(&arguments.product, range_of(UINT8), Extremes(0, 0), Extremes(0, 0))
     result = arguments.bind_result(_FLOAT32)
-    run_from_python(&arguments.product, &options)
+    arguments.run(&options)
     return result if len(shape) == 2 else result.reshape(shape[:-1] + (weights.packed.n,))

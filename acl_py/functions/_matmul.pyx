@@ -3,12 +3,11 @@
 import numpy as np
 
 cimport numpy as cnp
-from libc.stdint cimport int64_t
 
-from acl_py._engine._run cimport Options, plain_options, run_from_python
-from acl_py._bind._tiny cimport try_tiny_product
 from acl_py._bind._arguments cimport Arguments, bind_matmul, new_arguments
+from acl_py._bind._tiny cimport try_tiny_product
 from acl_py._engine._product cimport COL_BIAS
+from acl_py._engine._run cimport Options, plain_options
 from acl_py.runtime._threads cimport checked_threads
 
 cnp.import_array()
@@ -18,7 +17,7 @@ cdef object _FLOAT32 = np.dtype(np.float32), _ZERO = 0
 
 cdef object _run(Arguments arguments, dtype, out, const Options* options):
     result = arguments.bind_result(dtype)
-    run_from_python(&arguments.product, options)
+    arguments.run(options)
     if out is not None:
         return out
     return result if arguments.result_ndim else result[()]
@@ -31,7 +30,8 @@ def matmul(a, b, *, a_zero_point=0, b_zero_point=0, bias=None, stage=None, dtype
     `a` and `b` are int8 or uint8, shaped as for `numpy.matmul`; `b` may be a `PackedMatrix`. A 1-D
     `a_zero_point` is per row, a 1-D `b_zero_point` or `bias` per column. The result is int32, int64 if
     `dtype` or `out` says so, or what `stage` (a `Requantize` or `Dequantize`) makes of it. A value that
-    does not fit raises OverflowError, except that `accumulate=True` adds to `out` and wraps.
+    does not fit raises OverflowError, except that `accumulate=True` adds to `out` and wraps;
+    `accumulate="checked"` adds and raises.
     """
     cdef Options options = plain_options(checked_threads("threads", threads), True)
     if (a_zero_point is _ZERO and b_zero_point is _ZERO and bias is None and stage is None and dtype is None
@@ -54,21 +54,9 @@ def gemm(a, b, *, alpha=1.0, beta=0.0, bias=None, activation=None, out=None, thr
     cdef Arguments arguments = new_arguments("out", True)
     arguments.bind_matrices(a, b, out, False, True)
     arguments.bind_factors(alpha, beta)
-    if arguments.product.float_beta and out is None:
+    if arguments.product.stage.float_beta and out is None:
         raise ValueError("beta other than 0 needs out")
     if bias is not None:
         arguments.bind_floats(COL_BIAS, "bias", bias)
     arguments.bind_activation(activation)
     return _run(arguments, _FLOAT32, out, &options)
-
-
-def traced_matmul(a, b, threads):
-    """For tests: matmul(a, b, threads=threads), and the (block, thread) of each reshaping through the ring."""
-    cdef Py_ssize_t capacity = 1 << 16
-    cdef cnp.ndarray trace = np.zeros((1 + capacity, 2), np.int64)
-    cdef Options options = plain_options(checked_threads("threads", threads), True)
-    cdef Arguments arguments = new_arguments("out", True)
-    options.trace = <int64_t*>trace.data
-    options.trace[1] = capacity
-    result = _run(arguments, bind_matmul(arguments, a, b, 0, 0, None, None, None, None, False), None, &options)
-    return result, trace[1:1 + options.trace[0]]

@@ -7,8 +7,9 @@ cimport numpy as cnp
 
 from acl_py._bind._arguments cimport new_arguments
 from acl_py._bind._arrays cimport as_array, as_bytes, as_output, check_apart
-from acl_py._engine._nest cimport Region
-from acl_py._engine._plan cimport plan_blocks, plan_scratch
+from acl_py._engine._plan cimport GRID, Plan, Wishes, make_plan
+from acl_py._engine._product cimport A, B, OUT, Product
+from acl_py._ukernels._isa cimport machine
 from acl_py.kernels._product_job cimport ProductJob
 from acl_py.runtime._crew cimport Crew
 from acl_py.runtime._integers cimport checked_integer, round_up
@@ -40,10 +41,21 @@ cdef class _GemmJob(ProductJob):
         return 0
 
     cdef void execute(self, const Extent* window, Crew* crew, int thread_id, int slot) noexcept nogil:
-        cdef Region region = Region(window.spans[1].start, window.spans[1].end - window.spans[1].start,
-                                    window.spans[0].start, window.spans[0].end - window.spans[0].start)
-        self.multiply(region, window.spans[2].start, window.spans[2].end, crew, thread_id,
-                      self.first_slice + slot * self.slice_size if self.first_slice else NULL)
+        self.multiply(window, crew, thread_id, self.first_slice + slot * self.slice_size if self.first_slice else NULL)
+
+
+cdef Py_ssize_t _most_scratch(Product product, const Wishes* wishes) noexcept:
+    """Over all layouts, since a run may be given other arrays of the same shapes."""
+    cdef Py_ssize_t most = 0
+    cdef int spread
+    cdef Plan plan
+    for spread in range(8):
+        product.views.of[<int>A].col_stride = 1 << (spread & 1)
+        product.views.of[<int>B].col_stride = 1 << (spread >> 1 & 1)
+        product.views.of[<int>OUT].col_stride = 4 << (spread >> 2)
+        make_plan(&plan, &product, wishes, machine(), 1)
+        most = max(most, plan.scratch.size)
+    return most
 
 
 cdef object _matrix(str name, dict tensors, bint transposed):
@@ -85,19 +97,22 @@ cdef class GemmLowpKernel(Kernel):
 
     cdef Job _make_job(self, dict tensors, dict options):
         cdef _GemmJob job = _GemmJob()
+        cdef Wishes wishes = Wishes(GRID, 0, 0)
         tensors["c"] = as_output("c", tensors["c"])
         job.arguments = new_arguments("c", False)
         job.arguments.bind_matrices(_matrix("a", tensors, options["transpose_a"]),
                                     _matrix("b", tensors, options["transpose_b"]), tensors["c"], True, False)
         job.arguments.bind_factors(options["alpha"], options["beta"])
         job.arguments.bind_result(np.dtype(np.int32))
-        plan_blocks(&job.plan, &job.arguments.product, 0, 0)
-        plan_scratch(&job.plan, &job.arguments.product, True)
-        job.slice_size = round_up(job.plan.scratch_size, PAGE)
+        make_plan(&job.plan, &job.arguments.product, &wishes, machine(), 1)
+        job.slice_size = round_up(_most_scratch(job.arguments.product, &wishes), PAGE)
+        for operand, name in enumerate("abc"):
+            job.watch(tensors[name], job.arguments.arrays[operand])
         if options["workspace"] is not None:
             job.workspace = as_bytes("workspace", options["workspace"], True)
             job.first_slice = job.workspace.data + (-<size_t>job.workspace.data) % PAGE
             job.check_threads(1)
+            job.watch(options["workspace"], job.workspace)
             for name, array in tensors.items():
                 check_apart("workspace", job.workspace, name, array)
         job.window = Window(job.arguments.product.n, job.arguments.product.m, job.arguments.product.batches)

@@ -7,15 +7,13 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
 
-from acl_py._ukernels._isa cimport machine
 from acl_py._bind._arguments cimport Arguments, new_arguments
 from acl_py._bind._arrays cimport as_array, as_bytes, as_output, check_apart
-from acl_py._engine._nest cimport Region
-from acl_py._engine._pack cimport packed_describe, packed_fill, packed_place, packed_size
 from acl_py._bind._packed_matrix cimport describe_source
-from acl_py._engine._plan cimport plan_blocks, plan_scratch
+from acl_py._engine._pack cimport packed_describe, packed_fill, packed_place, packed_size
+from acl_py._engine._plan cimport BATCHES, COLS, GRID, Wishes, make_plan
 from acl_py._engine._product cimport (
     A,
     B,
@@ -29,13 +27,15 @@ from acl_py._engine._product cimport (
     element_at,
     locate_batch,
 )
+from acl_py._engine._rules cimport Extremes
+from acl_py._ukernels._isa cimport machine
 from acl_py.kernels._product_job cimport ProductJob, checked_block_size
 from acl_py.runtime._crew cimport Crew
 from acl_py.runtime._integers cimport ceil_div
 from acl_py.runtime._kernel cimport Job, Kernel
 from acl_py.runtime._status cimport Status, raise_for
 from acl_py.runtime._threads cimport DEFAULT_THREADS
-from acl_py.runtime._window cimport Extent, Window
+from acl_py.runtime._window cimport Extent, Span, Window
 
 from acl_py._version import __version__
 from acl_py._bind import _values
@@ -53,6 +53,7 @@ cdef enum:
 cdef class _GemvJob(ProductJob):
     cdef Packed packed
     cdef cnp.ndarray buffer
+    cdef bytes header  # as it was when the buffer was attached
     cdef Py_ssize_t block
     cdef int32_t low, high
 
@@ -74,6 +75,9 @@ cdef class _GemvJob(ProductJob):
         cdef unsigned char padding = self.buffer.data[TAG_BYTES]
         if self.buffer.data[:TAG_BYTES] != self.tag() or padding >= ALIGNMENT:
             raise ValueError("buffer was not filled by pretranspose_b for this shape, dtype, ISA and release")
+        self.header = self.buffer.data[:TAG_BYTES + 1]
+        if cnp.PyArray_Check(buffer):  # any other buffer cannot move while it is viewed
+            self.watch(buffer, self.buffer)
         packed_place(&self.packed, self.buffer.data + TAG_BYTES + 1 + padding)
         if <size_t>self.packed.data % 8:
             raise ValueError("buffer is a copy whose address differs from the original's by other than a multiple of 8")
@@ -81,6 +85,10 @@ cdef class _GemvJob(ProductJob):
         if self.arguments.product.batch_axes:
             self.arguments.product.batch_strides[0][<int>B] = self.packed.panels * self.packed.panel_stride
         return 0
+
+    cdef bint is_current(self) except -1:
+        return (self.buffer is not None and ProductJob.is_current(self)
+                and memcmp(self.buffer.data, <char*>self.header, TAG_BYTES + 1) == 0)
 
     cdef int check_threads(self, int threads) except -1:
         if self.buffer is None:
@@ -93,8 +101,10 @@ cdef class _GemvJob(ProductJob):
         cdef Py_ssize_t end = min(product.n, window.spans[0].end * self.block)
         cdef Views views
         cdef int32_t value
-        self.multiply(Region(0, product.m, first, end - first), window.spans[1].start, window.spans[1].end, crew,
-                      thread_id, NULL)
+        cdef Extent part = self.plan.window
+        part.spans[<int>COLS], part.spans[<int>BATCHES] = Span(first, end, 1), window.spans[1]
+        if product.m:
+            self.multiply(&part, crew, thread_id, NULL)
         if self.low == INT32_MIN and self.high == INT32_MAX:
             return
         for multi in range(window.spans[1].start, window.spans[1].end):
@@ -118,7 +128,7 @@ cdef int _bind_epilogue(_GemvJob job, bias, activation) except -1:
         raise ValueError(f"activation must have whole bounds for an int32 result, not {activation!r}")
     job.low, job.high = map(int, bounds)
     if bias is not None:
-        job.arguments.bind_integers(BIAS, "bias", bias, INT32_MIN, INT32_MAX)
+        job.arguments.bind_integers(BIAS, "bias", bias, Extremes(INT32_MIN, INT32_MAX))
     return 0
 
 
@@ -183,6 +193,7 @@ cdef class GemvPretransposedKernel(Kernel):
     cdef Job _make_job(self, dict tensors, dict options):
         cdef _GemvJob job = _GemvJob()
         cdef Arguments arguments = new_arguments("c", False)
+        cdef Wishes wishes = Wishes(GRID, options["depth"], options["cols"])
         cdef Product source
         a = tensors["a"] = <object>as_array("a", tensors["a"])
         c = tensors["c"] = <object>as_output("c", tensors["c"])
@@ -211,8 +222,10 @@ cdef class GemvPretransposedKernel(Kernel):
         if options["buffer"] is not None:
             job.attach(options["buffer"])
             check_apart("c", c, "buffer", job.buffer)
-        plan_blocks(&job.plan, &arguments.product, options["depth"], options["cols"])
-        plan_scratch(&job.plan, &arguments.product, False)
+        make_plan(&job.plan, &arguments.product, &wishes, machine(), 1)
+        job.watch(tensors["a"], arguments.arrays[<int>A])
+        job.watch(tensors["c"], arguments.arrays[<int>OUT])
+        job.watch(tensors["bias"], arguments.arrays[<int>COL_BIAS if b.dtype == np.float32 else <int>BIAS])
         job.block = job.plan.cols if options["cols"] else job.plan.method.nr
         job.window, job.split_dimension = Window(ceil_div(source.n, job.block), source.batches), 0
         return job

@@ -5,6 +5,7 @@ from acl_py.runtime._window cimport Extent, Window
 cdef class Job:
     cdef Window window
     cdef int split_dimension  # the best one to split, or -1 for the longest
+    cdef bint is_current(self) except -1
     cdef int check_threads(self, int threads) except -1
     cdef void execute(self, const Extent* window, Crew* crew, int thread_id, int slot) noexcept nogil
 

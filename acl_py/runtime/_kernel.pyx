@@ -15,6 +15,10 @@ from acl_py.runtime._window cimport is_empty
 cdef class Job:
     """A kernel bound to arrays for one run. It keeps them alive, and does not change while it runs."""
 
+    cdef bint is_current(self) except -1:
+        """Whether binding the same arrays again would give the same job."""
+        return False
+
     cdef int check_threads(self, int threads) except -1:
         """Raise unless slots 0 to `threads` - 1 may be used."""
         return 0
@@ -57,7 +61,7 @@ cdef class Kernel:
         cdef Job job = self._make_job(tensors, options)
         layouts = {name: _layout(array) for name, array in tensors.items()}
         with cython.critical_section(self):
-            self._configuration = tensors, options, layouts, job.window
+            self._configuration = tensors, options, layouts, job
         return 0
 
     cdef int _change_option(self, str name, value) except -1:
@@ -65,8 +69,10 @@ cdef class Kernel:
         return self._configure(dict(tensors), {**options, name: value})
 
     cdef Job _bind(self, tensors, dict changed_options=None):
-        # The arrays are read afresh at each run, since they may have been resized in place.
-        configured, options, layouts, _ = _configuration_of(self)
+        configured, options, layouts, first_job = _configuration_of(self)
+        if tensors is None and not changed_options and (<Job>first_job).is_current():
+            return first_job
+        # The arrays are read afresh, since they may have been resized in place.
         bound = dict(configured)
         if isinstance(tensors, (tuple, list)):
             if len(tensors) != len(bound):
@@ -92,7 +98,7 @@ cdef class Kernel:
     @property
     def window(self):
         """The whole iteration space."""
-        return _configuration_of(self)[3]
+        return (<Job>_configuration_of(self)[3]).window
 
     @property
     def is_parallelisable(self):

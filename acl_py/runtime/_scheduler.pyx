@@ -13,10 +13,9 @@ from acl_py.runtime._window cimport Window, is_empty, iterations, split_span, wi
 cdef enum:
     DYNAMIC_PARTS_PER_THREAD = 8
 
-cdef struct Split:
+cdef struct Parts:
     const Extent* window
-    int[2] dimensions
-    Py_ssize_t[2] parts
+    const Split* split
     int team_size
     WindowTask task
     void* context
@@ -29,23 +28,54 @@ cdef dict _STRATEGIES = {"static": STATIC, "dynamic": DYNAMIC, "2d": STATIC_2D}
 
 
 cdef void _run_part(void* argument, Py_ssize_t part, int thread_id) noexcept nogil:
-    cdef const Split* split = <Split*>argument
-    cdef Extent window = split.window[0]
-    cdef int first = split.dimensions[0], second = split.dimensions[1]
-    window.spans[first] = split_span(window.spans[first], part % split.parts[0], split.parts[0])
-    window.spans[second] = split_span(window.spans[second], part // split.parts[0], split.parts[1])
-    split.task(split.context, &window, thread_id, split.team_size)
+    cdef const Parts* parts = <Parts*>argument
+    cdef Extent window = parts.window[0]
+    cdef Py_ssize_t count
+    cdef int dimension
+    for dimension in range(window.ndim):
+        count = parts.split.parts[dimension]
+        if count > 1:
+            window.spans[dimension] = split_span(window.spans[dimension], part % count, count)
+            part //= count
+    parts.task(parts.context, &window, thread_id, parts.team_size)
 
 
 cdef void _run_own_part(void* argument, int thread_id) noexcept nogil:
     _run_part(argument, thread_id, thread_id)
 
 
+cdef void schedule_split(
+    Crew* crew, const Extent* window, const Split* split, WindowTask task, void* context
+) noexcept nogil:
+    """Run `task` on each part. All work that acl_py shares between threads comes through here."""
+    cdef Py_ssize_t count = 1
+    cdef int dimension
+    if is_empty(window):
+        return
+    for dimension in range(window.ndim):
+        count *= split.parts[dimension]
+    cdef Parts parts = Parts(window, split, <int>min(<Py_ssize_t>crew.size, count), task, context)
+    if split.is_static:
+        crew_run(crew, parts.team_size, _run_own_part, &parts)
+    else:
+        crew_share(crew, count, _run_part, &parts)
+
+
+cdef void schedule_each(Crew* crew, const Extent* window, WindowTask task, void* context) noexcept nogil:
+    """Make each iteration of the window a part of its own."""
+    cdef Split split
+    cdef int dimension
+    split.is_static = False
+    for dimension in range(window.ndim):
+        split.parts[dimension] = iterations(window.spans[dimension])
+    schedule_split(crew, window, &split, task, context)
+
+
 cdef void _choose_grid(Split* split, Py_ssize_t width, Py_ssize_t height, int threads) noexcept nogil:
     """The grid whose largest part is smallest, and among those the squarest, which reads the least."""
     cdef Py_ssize_t across, down
     cdef double part_width, part_height, cost, best = -1
-    for across in range(1, min(width, <Py_ssize_t>threads) + 1):
+    for across in range(1, min(width, <Py_ssize_t>threads) + 1 if height else 0):
         down = min(height, threads // across)
         part_width, part_height = ceil_div(width, across), ceil_div(height, down)
         cost = part_width * part_height + part_width + part_height
@@ -65,36 +95,24 @@ cdef void schedule_window(
     Crew* crew, const Extent* window, int dimension, Strategy strategy, WindowTask task, void* context
 ) noexcept nogil:
     """Run `task` on parts that cover `window` once, none of them empty. A negative `dimension` means the
-    longest; STATIC_2D splits dimensions 0 and 1. Static parts run all at once, one on each thread."""
-    if is_empty(window):
-        return
-    if dimension < 0:
-        dimension = _longest_dimension(window)
+    longest; STATIC_2D splits dimensions 0 and 1."""
     cdef Split split
     cdef Py_ssize_t most = crew.size * (DYNAMIC_PARTS_PER_THREAD if strategy == DYNAMIC else 1)
-    split.window, split.task, split.context = window, task, context
-    split.dimensions[0] = split.dimensions[1] = dimension
-    split.parts[0], split.parts[1] = min(most, iterations(window.spans[dimension])), 1
+    cdef int i
+    split.is_static = strategy != DYNAMIC
+    for i in range(window.ndim):
+        split.parts[i] = 1
     if strategy == STATIC_2D and window.ndim > 1:
-        split.dimensions[0], split.dimensions[1] = 0, 1
         _choose_grid(&split, iterations(window.spans[0]), iterations(window.spans[1]), crew.size)
-    split.team_size = <int>min(<Py_ssize_t>crew.size, split.parts[0] * split.parts[1])
-    if strategy == DYNAMIC:
-        crew_share(crew, split.parts[0], _run_part, &split)
     else:
-        crew_run(crew, split.team_size, _run_own_part, &split)
+        dimension = _longest_dimension(window) if dimension < 0 else dimension
+        split.parts[dimension] = min(most, iterations(window.spans[dimension]))
+    schedule_split(crew, window, &split, task, context)
 
 
 cdef void _execute(void* argument, const Extent* window, int thread_id, int team_size) noexcept nogil:
     cdef Dispatch* dispatch = <Dispatch*>argument
     (<Job>dispatch.job).execute(window, dispatch.crew, thread_id, thread_id)
-
-
-cdef void _execute_item(void* argument, Py_ssize_t item, int thread_id) noexcept nogil:
-    cdef Extent window
-    window.ndim = 1
-    window.spans[0].start, window.spans[0].end, window.spans[0].step = item, item + 1, 1
-    _execute(argument, &window, thread_id, 0)
 
 
 @cython.auto_pickle(False)
@@ -194,10 +212,11 @@ cdef class Scheduler:
                 raise TypeError(f"workloads[{index}] must be callable, not {type(function).__name__}")
         cdef Py_ssize_t count = len(functions)
         cdef Job job = _PythonJob(lambda window, thread_id: functions[window[0][0]](thread_id), Window(count))
+        cdef Extent extent = job.window.extent
         cdef int threads = min(self.num_threads, count)
         cdef Crew crew
         cdef Dispatch dispatch = Dispatch(<void*>job, &crew)
         with nogil:
             crew_hire(&crew, threads, True)
-            crew_share(&crew, count, _execute_item, &dispatch)
+            schedule_each(&crew, &extent, _execute, &dispatch)
         _finish(job, crew_dismiss(&crew))

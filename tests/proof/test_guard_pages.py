@@ -50,7 +50,7 @@ def test_the_guards_catch_one_byte(at_end, beyond):
 
 @every_route
 def test_matmul(isa, rng, place, route):
-    m, n, k = route[:3]
+    m, n, k = route.shape
     a, b = place(full_range(rng, (m, k), np.int8), route.a_order), place(bell_shaped(rng, (k, n)), route.b_order)
     shapes = {"a_zero_point": m, "b_zero_point": n, "bias": n}
     vectors = {name: place(rng.integers(-128, 128, length, np.int32)) for name, length in shapes.items()}
@@ -68,7 +68,7 @@ def test_matmul(isa, rng, place, route):
 
 @every_route
 def test_gemm(isa, rng, place, route):
-    m, n, k = route[:3]
+    m, n, k = route.shape
     a, b, out, bias = (rng.integers(-9, 9, shape).astype(np.float32) for shape in [(m, k), (k, n), (m, n), n])
     result = route.gemm(place(a, route.a_order), place(b, route.b_order), beta=1, bias=place(bias), out=place(out))
     assert_same(result, a @ b + out + bias, np.float32)

@@ -3,18 +3,23 @@
 import numpy as np
 import pytest
 from oracle import assert_same, full_range, product
-from routes import ROUTES
+from routes import ROUTES, every_cache_size
 from support import needs_openmp
 
 import acl_py
-from acl_py.functions._matmul import traced_matmul
+from acl_py._inspect import traced
 
-pytestmark = needs_openmp
+pytestmark = [needs_openmp, every_cache_size]
+
+
+def traced_matmul(a, b, threads):
+    result, _, reshapings = traced(acl_py.matmul, a, b, threads=threads)
+    return result, np.array(reshapings).reshape(-1, 2)
 
 
 @pytest.mark.parametrize("threads", [2, 3, 8])
 def test_each_block_is_reshaped_once_and_the_workers_share_that(isa, rng, threads):
-    a, b = full_range(rng, (64 * threads + 5, 40), "uint8"), full_range(rng, (40, 16 * 256), "int8")
+    a, b = full_range(rng, (64 * threads + 5, 260), "uint8"), full_range(rng, (260, 16 * 256), "int8")
     result, trace = traced_matmul(a, b, threads)
     assert_same(result, product(a, b))
     blocks, workers = len(trace), set()
@@ -31,10 +36,10 @@ def test_each_block_is_reshaped_once_and_the_workers_share_that(isa, rng, thread
 
 
 def test_blocks_along_k_and_batches(isa, rng):
-    a, b = full_range(rng, (2, 129, 20_000), "int8"), full_range(rng, (2, 20_000, 20), "uint8")
+    a, b = full_range(rng, (2, 129, 33_000), "int8"), full_range(rng, (2, 33_000, 32), "uint8")
     result, trace = traced_matmul(a, b, 2)
     assert_same(result, product(a, b))
-    assert len(trace) >= 4
+    assert len(trace) >= 4  # no block of K is that deep, whatever the caches
     assert sorted(trace[:, 0]) == list(range(len(trace)))
 
 

@@ -9,8 +9,8 @@
 #include "neon.h"
 
 typedef int32x4_t vsum;
-enum { MR = 8, NR = 12, GROUP = 8, ITEM = 1, A_IS_SIGNED = 1, TILE_ROWS = 8, ROWS_PER_SUM = 2 };
-#include "../common/tile.h"
+enum { MR = 8, NR = 12, GROUP = 8, ITEM = 1, A_IS_SIGNED = 1, ROWS_PER_SUM = 2 };
+#include "../common/tile_on_panels.h"
 
 ACL_INLINE vsum multiply_step(vsum sum, const char *a, const int row, const char *b)
 {

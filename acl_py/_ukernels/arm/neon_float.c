@@ -8,8 +8,8 @@
 #include "neon.h"
 
 typedef float32x4_t vsum;
-enum { MR = 8, NR = 12, GROUP = 1, ITEM = 4, A_IS_SIGNED = 0, TILE_ROWS = 8, ROWS_PER_SUM = 1 };
-#include "../common/tile.h"
+enum { MR = 8, NR = 12, GROUP = 1, ITEM = 4, A_IS_SIGNED = 0, ROWS_PER_SUM = 1 };
+#include "../common/tile_on_panels.h"
 
 ACL_INLINE vsum multiply_step(vsum sum, const char *a, const int row, const char *b)
 {

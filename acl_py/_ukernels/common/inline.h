@@ -17,4 +17,36 @@
 
 ACL_INLINE ptrdiff_t acl_min(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 
+/* memcpy for a few bytes, as moves that overlap instead of a call. */
+ACL_INLINE void copy_short(char *to, const char *from, ptrdiff_t size)
+{
+    if (size >= 16) {
+        for (ptrdiff_t at = 0; at + 16 < size; at += 16) {
+            memcpy(to + at, from + at, 16);
+            __asm__(""); /* or the loop becomes a call again */
+        }
+        memcpy(to + size - 16, from + size - 16, 16);
+    } else if (size >= 8) {
+        memcpy(to, from, 8), memcpy(to + size - 8, from + size - 8, 8);
+    } else if (size >= 4) {
+        memcpy(to, from, 4), memcpy(to + size - 4, from + size - 4, 4);
+    } else if (size > 0) {
+        to[0] = from[0], to[size / 2] = from[size / 2], to[size - 1] = from[size - 1];
+    }
+}
+
+/* Whether `size` bytes from `offset` on may be loaded, though only the first are elements: they end before the
+ * source's last element does, on the page that they start on. */
+ACL_INLINE int can_overread(const acl_source *s, ptrdiff_t offset, const int size)
+{
+    const ptrdiff_t last = (s->lines - 1) * s->line_stride + (s->depth - 1) * s->depth_stride;
+    return offset + size - 1 <= last && (uintptr_t)(s->data + offset) % 4096 <= 4096u - size;
+}
+
+/* What to add to a prefetch pointer at each of `steps` steps, so that it covers the strip's hint. */
+ACL_INLINE ptrdiff_t ahead_step(const acl_strip *s, ptrdiff_t steps)
+{
+    return s->ahead_size ? acl_min(64, (uint32_t)s->ahead_size / (uint32_t)(steps + !steps) + 1) : 0;
+}
+
 #endif

@@ -22,9 +22,10 @@ ACL_INLINE unsigned lanes_at_least(vfloat x, vfloat bar);
 /* The low `size` bytes (1 or 2) of each lane of `first`, then of `second`. */
 ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size);
 
+#include "copy.h"
 #include "gemv.h"
 #include "merge.h"
 #include "quantize.h"
 
-#define ACL_LOOPS_WITH(integer_gemv) {merge, integer_gemv, float_gemv, find_range, quantize, dequantize}
+#define ACL_LOOPS_WITH(integer_gemv) {merge, copy, integer_gemv, float_gemv, find_range, quantize, dequantize}
 #define ACL_LOOPS ACL_LOOPS_WITH(integer_gemv)

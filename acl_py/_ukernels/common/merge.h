@@ -2,12 +2,11 @@
 #ifndef ACL_MERGE_H
 #define ACL_MERGE_H
 
-enum { MERGE_STEP = 2 * LANES };
-
 typedef struct {
     const char *acc;
     vuint zero, term;
     vfloat scale;
+    vint wrapped; /* in the top bits */
 } merge_row;
 
 ACL_INLINE vuint exact_sum(const acl_merge *m, const merge_row *row, ptrdiff_t col, const int has_offsets)
@@ -26,7 +25,7 @@ ACL_INLINE vint saturating_shift_left(vint x, vint shift)
     return choose(shifted >> shift == x, shifted, (x >> 31) ^ INT32_MAX);
 }
 
-ACL_INLINE vint scale_fixed_point(const acl_merge *m, vint x, ptrdiff_t col, const acl_stage stage)
+ACL_INLINE vint scale_fixed_point(const acl_merge *m, vint x, ptrdiff_t col, const acl_stage_kind stage)
 {
     const vint multiplier = load_int(m->multiplier + col), shift = load_int(m->right_shift + col);
     if (m->left_shift)
@@ -42,93 +41,136 @@ ACL_INLINE vint scale_fixed_point(const acl_merge *m, vint x, ptrdiff_t col, con
 }
 
 /* One vector of results, as 32-bit lanes. `old` holds the previous results when a beta needs them. */
-ACL_INLINE vint stage_vector(const acl_merge *m, const merge_row *row, ptrdiff_t col, const char *old,
-                             const acl_stage stage, const int has_offsets)
+ACL_INLINE vint stage_vector(const acl_merge *m, merge_row *row, ptrdiff_t col, vint old, const acl_stage_kind stage,
+                             const int has_offsets)
 {
     if (stage == ACL_STAGE_DEQUANTIZE || stage == ACL_STAGE_FLOAT) {
         vfloat y = stage == ACL_STAGE_FLOAT ? load_float(row->acc + 4 * col)
                                             : to_float((vint)exact_sum(m, row, col, has_offsets));
         y *= row->scale * load_float(m->col_scale + col);
-        if (stage == ACL_STAGE_FLOAT && m->float_beta != 0)
-            y += m->float_beta * load_float(old);
+        if (stage == ACL_STAGE_FLOAT && m->stage.float_beta != 0)
+            y += m->stage.float_beta * (vfloat)old;
         y += load_float(m->col_bias + col);
-        return (vint)at_most(at_least(y, splat_float(m->float_low)), splat_float(m->float_high));
+        return (vint)at_most(at_least(y, splat_float(m->stage.float_low)), splat_float(m->stage.float_high));
     }
     vuint x = exact_sum(m, row, col, has_offsets);
-    if (stage == ACL_STAGE_INT32) {
-        if (has_offsets && m->alpha != 1)
-            x *= (uint32_t)m->alpha;
-        return (vint)(has_offsets && m->beta ? x + (uint32_t)m->beta * load_uint(old) : x);
+    if (stage == ACL_STAGE_INTEGER) {
+        if (!has_offsets)
+            return (vint)x;
+        if (m->stage.alpha != 1)
+            x *= (uint32_t)m->stage.alpha;
+        const vuint total = x + (m->stage.beta & ~1 ? (uint32_t)m->stage.beta * (vuint)old : (vuint)old);
+        row->wrapped |= (vint)((total ^ x) & (total ^ (vuint)old));
+        return (vint)total;
     }
     /* Clamping before the zero point is added keeps every step within range. */
-    const vint low = splat_int(m->low - m->zero_point), high = splat_int(m->high - m->zero_point);
+    const vint low = splat_int(m->stage.low - m->stage.zero_point), high = splat_int(m->stage.high - m->stage.zero_point);
     if (stage == ACL_STAGE_ONNX) {
         const vfloat y = to_float((vint)x) * load_float(m->col_scale + col);
-        return round_to_int(at_most(at_least(y, to_float(low)), to_float(high))) + m->zero_point;
+        return round_to_int(at_most(at_least(y, to_float(low)), to_float(high))) + m->stage.zero_point;
     }
-    return clamp_int(scale_fixed_point(m, (vint)x, col, stage), low, high) + m->zero_point;
+    return clamp_int(scale_fixed_point(m, (vint)x, col, stage), low, high) + m->stage.zero_point;
 }
 
-ACL_INLINE void merge_step(const acl_merge *m, const merge_row *row, ptrdiff_t col, char *out,
-                           const acl_stage stage, const int size, const int has_offsets)
+/* Up to LANES results of four bytes. */
+ACL_INLINE void merge_words(const acl_merge *m, merge_row *row, ptrdiff_t col, char *out, ptrdiff_t count,
+                            const acl_stage_kind stage, const int has_offsets, const int whole)
 {
-    const vint first = stage_vector(m, row, col, out, stage, has_offsets);
-    const vint second = stage_vector(m, row, col + LANES, out + size * LANES, stage, has_offsets);
-    if (size == 4) {
-        store_int(out, first);
-        store_int(out + sizeof first, second);
-    } else {
-        store_narrowed(out, first, second, size);
+    vint old = {0};
+    if (stage == ACL_STAGE_FLOAT ? m->stage.float_beta != 0 : stage == ACL_STAGE_INTEGER && has_offsets && m->stage.beta)
+        old = whole ? load_int(out) : load_part(out, 4 * count);
+    const vint results = stage_vector(m, row, col, old, stage, has_offsets);
+    whole ? store_int(out, results) : store_part(out, results, 4 * count);
+}
+
+/* Up to LANES results of eight bytes. */
+ACL_INLINE void merge_longs(const acl_merge *m, merge_row *row, ptrdiff_t col, char *out, ptrdiff_t count,
+                            const int whole)
+{
+    typedef uint64_t vlong __attribute__((vector_size(ACL_VECTOR_BYTES)));
+    const vint sums = (vint)exact_sum(m, row, col, 1);
+    int64_t wide[LANES];
+    for (int lane = 0; lane < LANES; lane++) wide[lane] = sums[lane];
+    ACL_UNROLL for (int half = 0; half < 2; half++) {
+        const ptrdiff_t size = acl_min(8 * count - half * ACL_VECTOR_BYTES, ACL_VECTOR_BYTES);
+        char *const at = out + half * ACL_VECTOR_BYTES;
+        if (size <= 0)
+            break;
+        vlong x = (vlong)load_int(wide + half * LANES / 2);
+        if (m->stage.beta) {
+            const vlong old = (vlong)(whole ? load_int(at) : load_part(at, size)), total = x + old;
+            row->wrapped |= (vint)((total ^ x) & (total ^ old) & (uint64_t)1 << 63);
+            x = total;
+        }
+        whole ? store_int(at, (vint)x) : store_part(at, (vint)x, size);
     }
 }
 
-ACL_INLINE void merge_rows(const acl_merge *given, const acl_stage stage, const int size, const int has_offsets)
+/* Up to 2 * LANES results of one or two bytes. */
+ACL_INLINE void merge_narrow(const acl_merge *m, merge_row *row, ptrdiff_t col, char *out, ptrdiff_t count,
+                             const acl_stage_kind stage, const int size, const int whole)
+{
+    const vint none = {0}, first = stage_vector(m, row, col, none, stage, 1);
+    const vint second = count > LANES ? stage_vector(m, row, col + LANES, none, stage, 1) : none;
+    char tail[4 * LANES];
+    store_narrowed(whole ? out : tail, first, second, size);
+    if (!whole)
+        copy_short(out, tail, count * size);
+}
+
+ACL_INLINE void merge_step(const acl_merge *m, merge_row *row, ptrdiff_t col, char *out, ptrdiff_t count,
+                           const acl_stage_kind stage, const int size, const int has_offsets, const int whole)
+{
+    if (size == 8)
+        merge_longs(m, row, col, out + col * size, count, whole);
+    else if (size == 4)
+        merge_words(m, row, col, out + col * size, count, stage, has_offsets, whole);
+    else
+        merge_narrow(m, row, col, out + col * size, count, stage, size, whole);
+}
+
+ACL_INLINE int merge_rows(const acl_merge *given, const acl_stage_kind stage, const int size, const int has_offsets)
 {
     const acl_merge m = *given; /* a copy that the stores cannot alias */
+    const int step = size < 4 ? 2 * LANES : LANES;
+    const ptrdiff_t whole = m.cols & -step;
+    merge_row row = {0};
     for (ptrdiff_t r = 0; r < m.rows; r++) {
-        merge_row row = {.acc = (const char *)m.acc + 4 * r * m.acc_stride};
+        row.acc = (const char *)m.acc + 4 * r * m.acc_stride;
         if (has_offsets && m.col_sum)
             row.zero = (vuint)splat_int(m.row_zero[r]);
         if (has_offsets && m.col_zero)
             row.term = (vuint)splat_int(m.row_term[r]);
         if (stage == ACL_STAGE_DEQUANTIZE || stage == ACL_STAGE_FLOAT)
             row.scale = splat_float(m.row_scale[r]);
-        char *out = m.out + r * m.out_stride;
-        ptrdiff_t col = 0;
-        for (; col + MERGE_STEP <= m.cols; col += MERGE_STEP)
-            merge_step(&m, &row, col, out + col * size, stage, size, has_offsets);
-        if (col < m.cols) {
-            char tail[4 * MERGE_STEP] = {0};
-            if (m.beta || m.float_beta != 0)
-                memcpy(tail, out + col * size, (m.cols - col) * size);
-            merge_step(&m, &row, col, tail, stage, size, has_offsets);
-            memcpy(out + col * size, tail, (m.cols - col) * size);
-        }
+        char *const out = m.out + r * m.out_stride;
+        for (ptrdiff_t col = 0; col < whole; col += step)
+            merge_step(&m, &row, col, out, step, stage, size, has_offsets, 1);
+        if (whole < m.cols)
+            merge_step(&m, &row, whole, out, m.cols - whole, stage, size, has_offsets, 0);
     }
+    return !m.stage.is_checked || none_set(row.wrapped >> 31);
 }
 
-ACL_INLINE void merge_requantized(const acl_merge *m, const acl_stage stage)
+ACL_INLINE int merge_requantized(const acl_merge *m, const acl_stage_kind stage)
 {
-    if (m->out_size == 1)
-        merge_rows(m, stage, 1, 1);
-    else
-        merge_rows(m, stage, 2, 1);
+    return m->stage.out_size == 1 ? merge_rows(m, stage, 1, 1) : merge_rows(m, stage, 2, 1);
 }
 
-static void merge(const acl_merge *m)
+static int merge(const acl_merge *m)
 {
-    switch (m->stage) {
-    case ACL_STAGE_INT32:
-        if (m->col_sum || m->col_zero || m->alpha != 1 || m->beta)
-            merge_rows(m, ACL_STAGE_INT32, 4, 1);
-        else
-            merge_rows(m, ACL_STAGE_INT32, 4, 0);
-        break;
-    case ACL_STAGE_ONNX: merge_requantized(m, ACL_STAGE_ONNX); break;
-    case ACL_STAGE_GEMMLOWP: merge_requantized(m, ACL_STAGE_GEMMLOWP); break;
-    case ACL_STAGE_RUY: merge_requantized(m, ACL_STAGE_RUY); break;
-    case ACL_STAGE_DEQUANTIZE: merge_rows(m, ACL_STAGE_DEQUANTIZE, 4, 1); break;
-    case ACL_STAGE_FLOAT: merge_rows(m, ACL_STAGE_FLOAT, 4, 0); break;
+    switch (m->stage.kind) {
+    case ACL_STAGE_INTEGER:
+        if (m->stage.out_size == 8)
+            return merge_rows(m, ACL_STAGE_INTEGER, 8, 1);
+        if (m->col_sum || m->col_zero || m->stage.alpha != 1 || m->stage.beta)
+            return merge_rows(m, ACL_STAGE_INTEGER, 4, 1);
+        return merge_rows(m, ACL_STAGE_INTEGER, 4, 0);
+    case ACL_STAGE_ONNX: return merge_requantized(m, ACL_STAGE_ONNX);
+    case ACL_STAGE_GEMMLOWP: return merge_requantized(m, ACL_STAGE_GEMMLOWP);
+    case ACL_STAGE_RUY: return merge_requantized(m, ACL_STAGE_RUY);
+    case ACL_STAGE_DEQUANTIZE: return merge_rows(m, ACL_STAGE_DEQUANTIZE, 4, 1);
+    default: return merge_rows(m, ACL_STAGE_FLOAT, 4, 0);
     }
 }
 

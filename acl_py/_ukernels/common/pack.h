@@ -2,13 +2,12 @@
 #ifndef ACL_PACK_H
 #define ACL_PACK_H
 
-#include "inline.h"
+#include "interleave.h"
 
 #ifdef __AVX2__
 #include <immintrin.h>
 #endif
 
-typedef uint8_t bytes16 __attribute__((vector_size(16)));
 typedef uint16_t words8 __attribute__((vector_size(16)));
 
 /* group * item is 2, 4, 8 or 16 bytes, and width * group * item is a multiple of 16. */
@@ -18,38 +17,6 @@ typedef struct {
     int is_signed; /* how packed 8-bit values count in the sums */
     int widen;     /* store unsigned 8-bit values as 16-bit ones */
 } pack_layout;
-
-#if defined(__clang__) || __GNUC__ >= 12
-#define SHUFFLE16(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
-#else
-#define SHUFFLE16(a, b, ...) __builtin_shuffle(a, b, (bytes16){__VA_ARGS__})
-#endif
-#define ZIP_INDEX(i, size, half) ((i) / (size) % 2 * 16 + 8 * (half) + (i) / (2 * (size)) * (size) + (i) % (size))
-#define ZIP_INDEX4(i, ...)                                                                    \
-    ZIP_INDEX(i, __VA_ARGS__), ZIP_INDEX(i + 1, __VA_ARGS__), ZIP_INDEX(i + 2, __VA_ARGS__), \
-        ZIP_INDEX(i + 3, __VA_ARGS__)
-#define ZIP(a, b, ...)                                                                                  \
-    SHUFFLE16(a, b, ZIP_INDEX4(0, __VA_ARGS__), ZIP_INDEX4(4, __VA_ARGS__), ZIP_INDEX4(8, __VA_ARGS__), \
-              ZIP_INDEX4(12, __VA_ARGS__))
-#define ZIP_HALF(a, b, size, half)  \
-    (size == 1   ? ZIP(a, b, 1, half) \
-     : size == 2 ? ZIP(a, b, 2, half) \
-     : size == 4 ? ZIP(a, b, 4, half) \
-                 : ZIP(a, b, 8, half))
-
-/* Reorders `count` vectors so that their `size`-byte elements take turns. */
-ACL_INLINE void interleave(bytes16 *v, const int count, const int size)
-{
-    const int rounds = __builtin_ctz(count);
-    ACL_UNROLL for (int round = 0; round < rounds; round++) {
-        bytes16 zipped[16];
-        ACL_UNROLL for (int i = 0; i < count / 2; i++) {
-            zipped[2 * i] = ZIP_HALF(v[i], v[i + count / 2], size, 0);
-            zipped[2 * i + 1] = ZIP_HALF(v[i], v[i + count / 2], size, 1);
-        }
-        ACL_UNROLL for (int i = 0; i < count; i++) v[i] = zipped[i];
-    }
-}
 
 static __attribute__((noinline, unused)) bytes16 gather(const char *from, ptrdiff_t stride, ptrdiff_t count,
                                                         int item, uint8_t flip)
@@ -66,12 +33,16 @@ static __attribute__((noinline, unused)) bytes16 gather(const char *from, ptrdif
 ACL_INLINE bytes16 load_elements(const acl_source *s, ptrdiff_t offset, ptrdiff_t stride, ptrdiff_t count,
                                  const int item, const int whole)
 {
+    const bytes16 places = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     bytes16 v = {0};
-    if (whole || (count >= 16 / item && stride == item)) {
-        memcpy(&v, s->data + offset, 16);
-        return item == 1 ? v ^ s->flip : v;
-    }
-    return count > 0 ? gather(s->data + offset, stride, count, item, s->flip) : v;
+    if (!whole && count <= 0)
+        return v;
+    const int is_full = whole || count >= 16 / item;
+    if (!whole && (stride != item || (!is_full && !can_overread(s, offset, 16))))
+        return gather(s->data + offset, stride, count, item, s->flip);
+    memcpy(&v, s->data + offset, 16);
+    v = item == 1 ? v ^ s->flip : v;
+    return is_full ? v : v & (bytes16)(places < (uint8_t)(count * item));
 }
 
 /* `offset` counts source bytes into the panel. */

@@ -5,13 +5,6 @@
 /* As integers, the magnitudes of NaN and infinity exceed those of all finite floats. */
 ACL_INLINE vint not_finite(vfloat x) { return ((vint)x & INT32_MAX) > 0x7F7FFFFF; }
 
-ACL_INLINE int none_set(vint mask)
-{
-    int32_t any = 0;
-    for (int i = 0; i < LANES; i++) any |= mask[i];
-    return !any;
-}
-
 ACL_INLINE int find_range_by(const acl_run run, float *low, float *high, const int step)
 {
     enum { CHAINS = 2 };

@@ -1,13 +1,10 @@
-/* The loop nest of a kernel that keeps a tile of sums in registers and has one multiply-accumulate
- * step. Its file includes vector.h, defines the names below, includes this, and then defines the
- * primitives declared here.
+/* The loop nest of a kernel that keeps a tile of sums in registers and has one multiply-accumulate step.
+ * Its file includes vector.h, defines the names below, includes tile_on_panels.h or tile_on_rows.h, and then
+ * defines the primitives declared here.
  *
  *   vsum            the type of a register of sums
- *   MR, NR, GROUP   a panel of A, a panel of B, and the depth of a step
+ *   MR, NR, GROUP   the rows of a full tile, the columns of a panel of B, and the depth of a step
  *   ITEM            bytes per element: 1, or 4 for float
- *   A_IS_SIGNED     as in acl_method
- *   TILE_ROWS       rows that the registers hold at once; it is even and divides MR
- *   ROWS_PER_SUM    rows that share a register
  */
 #ifndef ACL_TILE_H
 #define ACL_TILE_H
@@ -31,98 +28,121 @@ ACL_INLINE vsum finished_columns(const vsum *sums, const int row, const int inde
  * keep enough independent sums in flight. */
 ACL_INLINE int panels_per_tile(const int rows);
 
-typedef vsum tile_sums[TILE_ROWS][MOST_PANELS * PANEL_VECTORS];
+typedef vsum tile_sums[2 * MR][MOST_PANELS * PANEL_VECTORS];
+
+/* A strip as it is worked through: `a`, `acc`, `out` and `ahead` move on, and `rows` counts down. */
+typedef struct {
+    acl_strip s;
+    ptrdiff_t ahead_step;
+} tile_walk;
+
+ACL_INLINE tile_walk start_walk(const acl_strip *s)
+{
+    const ptrdiff_t tiles = (s->rows + MR / 2) / MR * (s->panels + panels_per_tile(MR) - 1) / panels_per_tile(MR);
+    tile_walk walk = {*s, ahead_step(s, tiles * (s->depth / GROUP))};
+    if (!walk.ahead_step)
+        walk.s.ahead = s->b; /* a prefetch of nothing at all would miss the TLB each time */
+    return walk;
+}
+
+ACL_INLINE void walk_down(acl_strip *s, int rows, ptrdiff_t a_bytes)
+{
+    s->rows -= rows, s->a += a_bytes, s->acc = (char *)s->acc + 4 * rows * s->acc_stride;
+    s->out = s->out ? s->out + rows * s->out_stride : NULL;
+}
 
 ACL_INLINE void store_tile(const acl_strip *s, ptrdiff_t panel, tile_sums sums, const int rows, const int panels)
 {
     /* With a branch instead of this mask, clang 14 sees a plain copy and keeps the sums in memory for it. */
-    const uint32_t keep = s->accumulate ? UINT32_MAX : 0;
-    int32_t *out = (int32_t *)s->acc + panel * NR;
-    ACL_UNROLL for (int row = 0; row < rows; row++, out += s->acc_stride)
-        ACL_UNROLL for (int v = 0; v < panels * NR / LANES; v++) {
-            const vuint x = (vuint)finished_columns(sums[row - row % ROWS_PER_SUM], row, v);
-            const vuint old = load_uint(out + v * LANES) & keep;
-            store_int(out + v * LANES, ITEM == 4 ? (vint)((vfloat)x + (vfloat)old) : (vint)(x + old));
-        }
-}
-
-/* One step an iteration: unrolled, gcc moves the sums from register to register until they spill. */
-ACL_INLINE void multiply_tile(const acl_strip *s, ptrdiff_t panel, const int mr, const int rows, const int panels)
-{
-    const char *a = s->a, *b = s->b + panel * s->b_stride, *const end = b + s->depth * ITEM * NR;
-    tile_sums sums;
-    ACL_UNROLL for (int row = 0; row < rows; row += ROWS_PER_SUM)
-        ACL_UNROLL for (int v = 0; v < panels * PANEL_VECTORS; v++) sums[row][v] = (vsum){0};
-    do {
-        __asm__("" : "+r"(b)); /* or gcc gives each prefetch a counter of its own */
-        ACL_UNROLL for (int p = 0; p < panels; p++)
-            ACL_UNROLL for (int line = 0; line < STEP_BYTES; line += CACHE_LINE)
-                __builtin_prefetch(b + p * s->b_stride + line + PREFETCH_BYTES);
-        ACL_UNROLL for (int row = 0; row < rows; row += ROWS_PER_SUM) {
-            ACL_UNROLL for (int v = 0; v < panels * PANEL_VECTORS; v++) {
-                const char *columns = b + v / PANEL_VECTORS * s->b_stride + v % PANEL_VECTORS * ACL_VECTOR_BYTES;
-                sums[row][v] = multiply_step(sums[row][v], a, row, columns);
+    const uint32_t keep = s->accumulate || s->start ? UINT32_MAX : 0;
+    const ptrdiff_t first_stride = s->start ? 0 : 4 * s->acc_stride;
+    const char *first = (const char *)(s->start ? s->start : s->acc) + 4 * panel * NR;
+    char *to = (char *)s->acc + 4 * panel * NR;
+    ACL_UNROLL for (int row = 0; row < rows; row++, to += 4 * s->acc_stride, first += first_stride)
+        if (READS_ROWS || row < rows - 1 || row < s->rows) /* a panel's height is rounded up to an even one */
+            ACL_UNROLL for (int at = 0; at < 4 * panels * NR; at += ACL_VECTOR_BYTES) {
+                const vuint x = (vuint)finished_columns(sums[row - row % ROWS_PER_SUM], row, at / ACL_VECTOR_BYTES);
+                const vuint old = load_uint(first + at) & keep;
+                store_int(to + at, ITEM == 4 ? (vint)((vfloat)x + (vfloat)old) : (vint)(x + old));
             }
-#ifndef __clang__
-            /* Where each row loads a whole vector, gcc would load them all first and spill. */
-            if (GROUP_BYTES > 4)
-                __asm__ volatile("");
-#endif
+}
+
+ACL_INLINE void tile_step(tile_sums sums, const char *a, ptrdiff_t a_stride, const char *b, ptrdiff_t b_stride,
+                          const int rows, const int panels)
+{
+    ACL_UNROLL for (int row = 0; row < rows; row += ROWS_PER_SUM) {
+        ACL_UNROLL for (int v = 0; v < panels * PANEL_VECTORS; v++) {
+            const char *columns = b + v / PANEL_VECTORS * b_stride + v % PANEL_VECTORS * ACL_VECTOR_BYTES;
+            sums[row][v] = READS_ROWS ? multiply_step(sums[row][v], a + row * a_stride, 0, columns)
+                                      : multiply_step(sums[row][v], a, row, columns);
         }
-        a += mr * GROUP_BYTES;
-        b += STEP_BYTES;
-    } while (b != end);
-    store_tile(s, panel, sums, rows, panels);
-}
-
-ACL_INLINE void multiply_rows(const acl_strip s, const int mr, const int rows)
-{
-    const int panels = panels_per_tile(rows);
-    ptrdiff_t panel = 0;
-    for (; panel + panels <= s.panels; panel += panels) multiply_tile(&s, panel, mr, rows, panels);
-    if (panels > 4 && panel + 4 <= s.panels)
-        multiply_tile(&s, panel, mr, rows, 4), panel += 4;
-    if (panels > 2 && panel + 2 <= s.panels)
-        multiply_tile(&s, panel, mr, rows, 2), panel += 2;
-    if (panels > 1 && panel < s.panels)
-        multiply_tile(&s, panel, mr, rows, 1);
-}
-
-/* Heights are rounded up to even ones, to bound the size of the code. */
-static void multiply(const acl_strip *strip)
-{
-    for (acl_strip s = *strip; s.rows > 0; s.rows -= TILE_ROWS) {
-        if (TILE_ROWS > 2 && s.rows <= 2)
-            multiply_rows(s, MR, 2);
-        else if (TILE_ROWS > 4 && s.rows <= 4)
-            multiply_rows(s, MR, 4);
-        else if (TILE_ROWS > 6 && s.rows <= 6)
-            multiply_rows(s, MR, 6);
-        else if (TILE_ROWS > 8 && s.rows <= 8)
-            multiply_rows(s, MR, 8);
-        else
-            multiply_rows(s, MR, TILE_ROWS);
-        s.a += TILE_ROWS * GROUP_BYTES;
-        s.acc = (int32_t *)s.acc + TILE_ROWS * s.acc_stride;
+#ifndef __clang__
+        /* Where each row loads a whole vector, gcc would load them all first and spill. */
+        if (GROUP_BYTES > 4)
+            __asm__ volatile("");
+#endif
     }
 }
 
-static void multiply_thin(const acl_strip *s) { multiply_rows(*s, ROWS_PER_SUM, ROWS_PER_SUM); }
+/* The last 1 to 3 bytes of rows that are read in place. What fills up their words meets B's padding of zeros. */
+ACL_INLINE void tile_tail(tile_sums sums, const acl_strip *s, const char *b, const int rows, const int panels)
+{
+    const ptrdiff_t count = s->depth % GROUP;
+    const uint8_t *a = (const uint8_t *)s->a + s->depth - count;
+    uint32_t words[2 * MR];
+    ACL_UNROLL for (int row = 0; row < rows; row++, a += s->a_stride)
+        words[row] = a[0] | a[count / 2] << 8 | a[count - 1] << 16;
+    tile_step(sums, (const char *)words, 4, b, s->b_stride, rows, panels);
+}
 
-/* A lone row is laid out the same whatever its group, and the packer moves 16 bytes at a time. */
-enum { THIN_GROUP = ROWS_PER_SUM == 1 ? 16 / ITEM : GROUP };
+/* One step an iteration: unrolled, gcc moves the sums from register to register until they spill. */
+ACL_INLINE void multiply_tile(tile_walk *walk, ptrdiff_t panel, const int mr, const int rows, const int panels)
+{
+    acl_strip *const s = &walk->s;
+    const char *a = s->a, *b = s->b + panel * s->b_stride, *ahead = s->ahead;
+    const char *const end = b + (size_t)s->depth / GROUP * STEP_BYTES;
+    tile_sums sums;
+    ACL_UNROLL for (int row = 0; row < rows; row += ROWS_PER_SUM)
+        ACL_UNROLL for (int v = 0; v < panels * PANEL_VECTORS; v++) sums[row][v] = (vsum){0};
+    if (s->out)
+        for (int row = 0; row < rows; row++)
+            ACL_UNROLL for (int at = 0; at < 4 * panels * NR; at += CACHE_LINE)
+                __builtin_prefetch(s->out + row * s->out_stride + 4 * panel * NR + at, 1);
+    if (READS_ROWS && s->depth % GROUP)
+        tile_tail(sums, s, end, rows, panels);
+    for (; b != end; a += (READS_ROWS ? 1 : mr) * GROUP_BYTES, b += STEP_BYTES, ahead += walk->ahead_step) {
+        __asm__("" : "+r"(b)); /* or gcc gives each prefetch a counter of its own */
+        if (READS_ROWS)
+            __builtin_prefetch(ahead, 0, 2);
+        if (!READS_ROWS || rows != MR)
+            ACL_UNROLL for (int p = 0; p < panels; p++)
+                ACL_UNROLL for (int line = 0; line < STEP_BYTES; line += CACHE_LINE)
+                    __builtin_prefetch(b + p * s->b_stride + line + PREFETCH_BYTES);
+        tile_step(sums, a, s->a_stride, b, s->b_stride, rows, panels);
+    }
+    if (READS_ROWS)
+        s->ahead = ahead;
+    store_tile(s, panel, sums, rows, panels);
+}
 
-ACL_DEFINE_PACK(pack_a, .width = MR, .group = GROUP, .item = ITEM, .is_signed = A_IS_SIGNED)
-ACL_DEFINE_PACK(pack_thin, .width = ROWS_PER_SUM, .group = THIN_GROUP, .item = ITEM, .is_signed = A_IS_SIGNED)
+/* One row of tiles. */
+ACL_INLINE void multiply_rows(tile_walk *walk, const int mr, const int rows)
+{
+    const int panels = panels_per_tile(rows);
+    const ptrdiff_t count = walk->s.panels;
+    ptrdiff_t panel = 0;
+    for (; panel + panels <= count; panel += panels) multiply_tile(walk, panel, mr, rows, panels);
+    if (panels > 4 && panel + 4 <= count)
+        multiply_tile(walk, panel, mr, rows, 4), panel += 4;
+    if (panels > 2 && panel + 2 <= count)
+        multiply_tile(walk, panel, mr, rows, 2), panel += 2;
+    if (panels > 1 && panel < count)
+        multiply_tile(walk, panel, mr, rows, 1);
+}
+
 ACL_DEFINE_PACK(pack_b, .width = NR, .group = GROUP, .item = ITEM, .is_signed = 1)
 
-#define TILE_FIELDS \
-    .nr = NR, .b_group = GROUP, .a_size = ITEM, .b_size = ITEM, .a_is_signed = A_IS_SIGNED, .pack_b = pack_b
-#define THIN_FIELDS .mr = ROWS_PER_SUM, .a_group = THIN_GROUP, .pack_a = pack_thin, .multiply = multiply_thin
-#define FULL_FIELDS .mr = MR, .a_group = GROUP, .pack_a = pack_a, .multiply = multiply, .thin = &thin
-
-#define ACL_DEFINE_TILE_METHOD(symbol, label)                                 \
-    static const acl_method thin = {.name = label, TILE_FIELDS, THIN_FIELDS}; \
-    const acl_method symbol = {.name = label, TILE_FIELDS, FULL_FIELDS};
+#define TILE_FIELDS .nr = NR, .b_group = GROUP, .b_group_bytes = GROUP_BYTES, .pack_b = pack_b, .is_direct = 1
+#define TILE_A(rows, group) .mr = rows, .a_group = group, .a_group_bytes = group * ITEM
 
 #endif

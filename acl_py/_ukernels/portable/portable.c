@@ -63,13 +63,14 @@ static void multiply_float(const acl_strip *s)
 }
 
 static const acl_method integer = {
-    .name = "portable", .mr = MR, .nr = NR, .a_group = GROUP, .b_group = GROUP, .a_size = 1, .b_size = 1,
-    .pack_a = pack_a, .pack_b = pack_b, .multiply = multiply,
+    .name = "portable", .mr = MR, .nr = NR, .a_group = GROUP, .b_group = GROUP,
+    .a_group_bytes = GROUP, .b_group_bytes = GROUP, .pack_a = pack_a, .pack_b = pack_b, .multiply = multiply,
 };
 
 static const acl_method floating = {
     .name = "portable-float", .mr = FLOAT_MR, .nr = FLOAT_NR, .a_group = FLOAT_GROUP, .b_group = 1,
-    .a_size = 4, .b_size = 4, .pack_a = pack_float_a, .pack_b = pack_float_b, .multiply = multiply_float,
+    .a_group_bytes = 4 * FLOAT_GROUP, .b_group_bytes = 4,
+    .pack_a = pack_float_a, .pack_b = pack_float_b, .multiply = multiply_float,
 };
 
 extern const acl_loops acl_loops_portable;

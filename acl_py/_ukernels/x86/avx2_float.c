@@ -30,7 +30,8 @@ ACL_INLINE void step(__m256 acc[][2 * MOST_PANELS], const float *a, const char *
     }
 }
 
-ACL_INLINE void tile(const acl_strip *s, ptrdiff_t panel, const int rows, const int panels, const int hinted)
+ACL_INLINE void tile(const acl_strip *s, ptrdiff_t panel, ptrdiff_t hint_step, const int rows, const int panels,
+                     const int hinted)
 {
     const float *a = (const float *)s->a;
     const char *b = s->b + panel * s->b_stride, *const end = b + s->depth * 4 * NR;
@@ -38,7 +39,8 @@ ACL_INLINE void tile(const acl_strip *s, ptrdiff_t panel, const int rows, const 
     __m256 acc[MR][2 * MOST_PANELS];
     ACL_UNROLL for (int row = 0; row < rows; row++)
         ACL_UNROLL for (int v = 0; v < 2 * panels; v++) acc[row][v] = _mm256_setzero_ps();
-    for (const char *ahead = b + s->ahead; b != whole_end; a += MR * A_GROUP, b += A_GROUP * 4 * NR, ahead += 64) {
+    const char *ahead = s->ahead + panel * (s->depth / A_GROUP) * hint_step;
+    for (; b != whole_end; a += MR * A_GROUP, b += A_GROUP * 4 * NR, ahead += hint_step) {
         if (hinted)
             __builtin_prefetch(ahead, 0, 2);
         ACL_UNROLL for (int i = 0; i < A_GROUP; i++)
@@ -56,9 +58,10 @@ ACL_INLINE void tile(const acl_strip *s, ptrdiff_t panel, const int rows, const 
 
 ACL_INLINE void multiply_rows(const acl_strip s, const int rows, const int panels, const int hinted)
 {
+    const ptrdiff_t hint_step = hinted ? ahead_step(&s, s.panels * (s.depth / A_GROUP)) : 0;
     ptrdiff_t panel = 0;
-    for (; panel + panels <= s.panels; panel += panels) tile(&s, panel, rows, panels, hinted);
-    for (; panels > 1 && panel < s.panels; panel++) tile(&s, panel, rows, 1, hinted);
+    for (; panel + panels <= s.panels; panel += panels) tile(&s, panel, hint_step, rows, panels, hinted);
+    for (; panels > 1 && panel < s.panels; panel++) tile(&s, panel, hint_step, rows, 1, hinted);
 }
 
 static void multiply(const acl_strip *s)
@@ -69,11 +72,11 @@ static void multiply(const acl_strip *s)
     case 3: multiply_rows(*s, 3, 1, 0); break;
     case 4: multiply_rows(*s, 4, 1, 0); break;
     case 5: multiply_rows(*s, 5, 1, 0); break;
-    default: s->ahead ? multiply_rows(*s, MR, 1, 1) : multiply_rows(*s, MR, 1, 0);
+    default: s->ahead_size ? multiply_rows(*s, MR, 1, 1) : multiply_rows(*s, MR, 1, 0);
     }
 }
 
 const acl_method acl_avx2_float = {
-    .name = "avx2-float", .mr = MR, .nr = NR, .a_group = A_GROUP, .b_group = 1, .a_size = 4, .b_size = 4,
-    .pack_a = pack_a, .pack_b = pack_b, .multiply = multiply,
+    .name = "avx2-float", .mr = MR, .nr = NR, .a_group = A_GROUP, .b_group = 1,
+    .a_group_bytes = 4 * A_GROUP, .b_group_bytes = 4, .pack_a = pack_a, .pack_b = pack_b, .multiply = multiply,
 };

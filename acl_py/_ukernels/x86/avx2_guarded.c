@@ -119,9 +119,10 @@ static void multiply_quads(const acl_strip *s) { multiply(*s, 1); }
 static void multiply_row_pairs(const acl_strip *s) { multiply_row(*s, 0); }
 static void multiply_row_quads(const acl_strip *s) { multiply_row(*s, 1); }
 
-#define SHARED .nr = NR, .b_group = B_GROUP, .a_size = 1, .b_size = 1, .pack_b = pack_b
-#define ROW SHARED, .mr = 1, .a_group = ROW_GROUP, .pack_a = pack_row, .remedy = acl_avx2_remedy_row
-#define PANEL SHARED, .mr = MR, .a_group = B_GROUP, .pack_a = pack_a, .remedy = acl_avx2_remedy
+#define SHARED .nr = NR, .b_group = B_GROUP, .b_group_bytes = B_GROUP, .pack_b = pack_b
+#define A_GROUP(depth) .a_group = depth, .a_group_bytes = depth
+#define ROW SHARED, .mr = 1, A_GROUP(ROW_GROUP), .pack_a = pack_row, .remedy = acl_avx2_remedy_row
+#define PANEL SHARED, .mr = MR, A_GROUP(B_GROUP), .pack_a = pack_a, .remedy = acl_avx2_remedy
 
 static const acl_method row_pairs = {ROW, .name = "avx2-pairs", .multiply = multiply_row_pairs};
 static const acl_method row_quads = {ROW, .name = "avx2-quads", .multiply = multiply_row_quads};

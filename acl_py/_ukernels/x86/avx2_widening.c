@@ -70,6 +70,6 @@ static void multiply(const acl_strip *s)
 }
 
 const acl_method acl_avx2_widening = {
-    .name = "avx2-widening", .mr = MR, .nr = NR, .a_group = A_GROUP, .b_group = B_GROUP, .a_size = 2, .b_size = 1,
-    .pack_a = pack_a, .pack_b = pack_b, .multiply = multiply,
+    .name = "avx2-widening", .mr = MR, .nr = NR, .a_group = A_GROUP, .b_group = B_GROUP,
+    .a_group_bytes = A_LINE, .b_group_bytes = B_GROUP, .pack_a = pack_a, .pack_b = pack_b, .multiply = multiply,
 };

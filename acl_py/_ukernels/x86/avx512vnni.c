@@ -58,6 +58,6 @@ ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size
 static const acl_loops loops = ACL_LOOPS;
 
 const acl_isa acl_isa_avx512vnni = {
-    .name = "avx512vnni", .features = ACL_X86_AVX2_FMA | ACL_X86_AVX512_VNNI, .integer = &acl_avx512_integer,
-    .floating = &acl_avx512_float, .loops = &loops,
+    .name = "avx512vnni", .features = ACL_X86_AVX2_FMA | ACL_X86_AVX512_VNNI, .ran_on_hardware = 1,
+    .integer = &acl_avx512_integer, .floating = &acl_avx512_float, .loops = &loops,
 };

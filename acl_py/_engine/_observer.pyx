@@ -1,0 +1,3 @@
+"""Where `_inspect` listens to the engine. Otherwise nobody does."""
+
+observer = NULL

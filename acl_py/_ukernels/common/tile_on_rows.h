@@ -1,0 +1,82 @@
+/* tile.h for a kernel that broadcasts four bytes of one row of A at a time, and so can read A where it lies.
+ * MR is 6, and 8-bit A is unsigned. Its file also defines:
+ *
+ *   HAS_TALL_TILES  whether the registers hold 12 rows of half the panels
+ */
+enum { READS_ROWS = 1, ROWS_PER_SUM = 1 };
+
+#include "copy.h"
+#include "tile.h"
+
+/* A function for each height, so that each has the registers to itself. */
+#define DEFINE_HEIGHT(height)                                                  \
+    static __attribute__((noinline, unused)) void multiply_##height(tile_walk *given, ptrdiff_t times) \
+    {                                                                          \
+        tile_walk walk = *given; /* a copy that the stores cannot alias */     \
+        for (; times; times--) {                                               \
+            multiply_rows(&walk, height, height);                              \
+            walk_down(&walk.s, height, height * walk.s.a_stride);              \
+        }                                                                      \
+        *given = walk;                                                         \
+    }
+
+DEFINE_HEIGHT(1) DEFINE_HEIGHT(2) DEFINE_HEIGHT(3) DEFINE_HEIGHT(4) DEFINE_HEIGHT(5) DEFINE_HEIGHT(6)
+DEFINE_HEIGHT(8) DEFINE_HEIGHT(12)
+
+static void multiply(const acl_strip *strip)
+{
+    static void (*const by_height[])(tile_walk *, ptrdiff_t) = {NULL,       multiply_1, multiply_2, multiply_3,
+                                                                multiply_4, multiply_5, multiply_6};
+    tile_walk walk = start_walk(strip);
+    if (HAS_TALL_TILES && strip->panels <= 2 && strip->rows >= 12)
+        multiply_12(&walk, strip->rows / 12);
+    /* A tile of one or two rows would wait for B, so those join the six before them. */
+    if (walk.s.rows > 8)
+        multiply_6(&walk, (walk.s.rows - 3) / 6);
+    if (HAS_TALL_TILES && walk.s.rows == 8)
+        multiply_8(&walk, 1);
+    if (walk.s.rows > 6)
+        multiply_4(&walk, 1);
+    if (walk.s.rows)
+        by_height[walk.s.rows](&walk, 1);
+}
+
+/* Copies a row and flips it. Returns its sum, if that is wanted. */
+ACL_INLINE uint32_t copy_row(char *to, const char *from, ptrdiff_t size, uint8_t flip, const int wants_sum)
+{
+    const ptrdiff_t whole = size & -ACL_VECTOR_BYTES;
+    const uint32_t flips = flip * 0x01010101u;
+    vuint total = {0};
+    ptrdiff_t at = 0;
+    for (; at < size; at += ACL_VECTOR_BYTES) {
+        const vuint v = (at < whole ? load_uint(from + at) : (vuint)load_part(from + at, size - at)) ^ flips;
+        store_int(to + at, (vint)v);
+        if (wants_sum) {
+            const vuint pairs = (vuint)(((vushort)v & 0xFF) + ((vushort)v >> 8));
+            total += (pairs & 0xFFFF) + (pairs >> 16);
+        }
+    }
+    uint32_t sum = (uint32_t)(size - at) * flip; /* the padding was flipped too */
+    for (int lane = 0; lane < LANES; lane++) sum += total[lane];
+    return sum;
+}
+
+static void pack_a(const acl_source *source, char *rows, ptrdiff_t stride, int32_t *sums)
+{
+    acl_source s = *source;
+    if (s.depth_stride != ITEM) {
+        copy_sized(s, rows, stride, ITEM, ITEM);
+        if (ITEM == 4 || (!s.flip && !sums))
+            return;
+        s.data = rows, s.line_stride = stride;
+    }
+    for (ptrdiff_t line = 0; line < s.lines; line++, rows += stride, s.data += s.line_stride)
+        if (ITEM == 1 && sums)
+            sums[line] = (int32_t)copy_row(rows, s.data, s.depth, s.flip, 1);
+        else
+            copy_row(rows, s.data, s.depth * ITEM, ITEM == 1 ? s.flip : 0, 0);
+}
+
+#define ACL_DEFINE_TILE_METHOD(symbol, label, rate)                                                              \
+    const acl_method symbol = {.name = label, TILE_FIELDS, TILE_A(MR, 1), .reads_rows = 1, .pack_a = pack_a,    \
+                               .multiply = multiply, .speed = rate};
