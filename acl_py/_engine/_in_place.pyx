@@ -21,6 +21,7 @@ from acl_py._engine._product cimport (
     TRAITS,
     Element,
     Product,
+    Sink,
     Tile,
     View,
     Views,
@@ -60,6 +61,17 @@ cdef void _add_block(const Product* product, void* totals, const void* sums, Py_
             (<uint32_t*>totals)[i] += (<uint32_t*>sums)[i]
 
 
+cdef inline void _multiply_bytes(Worker* worker, const acl_source* matrix, Py_ssize_t first, int32_t* sums) noexcept nogil:
+    cdef Sink* sink = worker.product.sink
+    cdef int32_t* squares = NULL
+    if sink and sink.room_for_squares and matrix.depth == worker.product.k and matrix.depth_stride == 1:
+        squares = sink.room_for_squares(sink, first, matrix.lines, worker.thread_id)
+    if squares:
+        worker.output.loops.sum_squares(matrix, squares, <int16_t*>worker.scratch, sums)
+    else:
+        worker.output.loops.integer_gemv(matrix, <int16_t*>worker.scratch, sums)
+
+
 cdef bint _multiply_lines(Worker* worker, Views* views, Element element, Tile tile) noexcept nogil:
     """One row of A, of that element type, against the tile's columns of B."""
     cdef const Product* product = worker.product
@@ -89,7 +101,7 @@ cdef bint _multiply_lines(Worker* worker, Views* views, Element element, Tile ti
                 vector_sum += _centre(<int16_t*>worker.scratch, vector, 1, matrix.depth, element, zero)
             else:
                 vector_sum += _centre(<int16_t*>worker.scratch, vector, a.col_stride, matrix.depth, element, zero)
-            output.loops.integer_gemv(&matrix, <int16_t*>worker.scratch, <int32_t*>sums)
+            _multiply_bytes(worker, &matrix, tile.first_col, <int32_t*>sums)
         if tile.data != sums:
             _add_block(product, <char*>tile.data, sums, tile.cols)
         left -= matrix.depth

@@ -91,6 +91,8 @@ cdef struct Tile:
 cdef struct Sink:
     Status (*begin)(Sink* sink, int threads) noexcept nogil
     Status (*take)(Sink* sink, const Tile* tile, int thread_id) noexcept nogil
+    # Optional. Where the in-place route may leave the squared norms of the 8-bit lines that it reads next, or NULL.
+    int32_t* (*room_for_squares)(Sink* sink, Py_ssize_t first, Py_ssize_t count, int thread_id) noexcept nogil
 
 cdef struct Product:
     Py_ssize_t m, n, k

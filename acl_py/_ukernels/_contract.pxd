@@ -95,6 +95,19 @@ cdef extern from "ukernel.h" nogil:
         int size
         bint is_signed
 
+    ctypedef enum acl_test:
+        ACL_TEST_TIMES
+        ACL_TEST_PLUS
+        ACL_TEST_SQUARED
+
+    ctypedef struct acl_sieve:
+        acl_test test
+        bint terms_by_row
+        const char* sums
+        Py_ssize_t stride, row, rows, cols
+        const float* terms
+        const float* bars
+
     ctypedef struct acl_loops:
         bint (*merge)(const acl_merge*) noexcept nogil
         void (*copy)(const acl_source*, char*, Py_ssize_t, Py_ssize_t, int) noexcept nogil
@@ -103,6 +116,8 @@ cdef extern from "ukernel.h" nogil:
         bint (*find_range)(const acl_run*, float*, float*) noexcept nogil
         bint (*quantize)(const acl_run*) noexcept nogil
         void (*dequantize)(const acl_run*) noexcept nogil
+        void (*sum_squares)(const acl_source*, int32_t*, const int16_t*, int32_t*) noexcept nogil
+        Py_ssize_t (*sift)(acl_sieve*, uint16_t*) noexcept nogil
 
     ctypedef struct acl_isa:
         const char* name

@@ -140,6 +140,22 @@ typedef struct {
     int size, is_signed; /* of the quantized values */
 } acl_run;
 
+typedef enum {
+    ACL_TEST_TIMES,  /* sum * term >= bar */
+    ACL_TEST_PLUS,   /* sum + term >= bar */
+    ACL_TEST_SQUARED /* sum * |sum| >= bar * term */
+} acl_test;
+
+/* int32 sums, to be tested in float32: NaN fails. Each row has a term and each column a bar, or the other way round.
+ * ACL_MERGE_OVERREAD more columns may be read. */
+typedef struct {
+    acl_test test;
+    int terms_by_row;
+    const char *sums;
+    ptrdiff_t stride, row, rows, cols; /* at most 65536 columns */
+    const float *terms, *bars;
+} acl_sieve;
+
 /* Vector loops that do not depend on a tile shape. */
 typedef struct {
     int (*merge)(const acl_merge *merge); /* returns 0 if a checked sum wrapped */
@@ -153,6 +169,11 @@ typedef struct {
     int (*find_range)(const acl_run *run, float *low, float *high);
     int (*quantize)(const acl_run *run); /* to 8 bits; returns 0 on NaN or infinity */
     void (*dequantize)(const acl_run *run);
+    /* Each line's sum of squares, which must fit. The elements are int8 if there is a flip, and count without it.
+     * With `x`, the same pass also does integer_gemv. */
+    void (*sum_squares)(const acl_source *matrix, int32_t *squares, const int16_t *x, int32_t *sums);
+    /* Moves `row` on to the first in which any sums pass, lists their columns and returns how many; 0 if none has. */
+    ptrdiff_t (*sift)(acl_sieve *sieve, uint16_t *found);
 } acl_loops;
 
 typedef struct {

@@ -26,6 +26,8 @@ ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size
 #include "gemv.h"
 #include "merge.h"
 #include "quantize.h"
+#include "sift.h"
 
-#define ACL_LOOPS_WITH(integer_gemv) {merge, copy, integer_gemv, float_gemv, find_range, quantize, dequantize}
+#define ACL_LOOPS_WITH(integer_gemv) \
+    {merge, copy, integer_gemv, float_gemv, find_range, quantize, dequantize, sum_squares, sift}
 #define ACL_LOOPS ACL_LOOPS_WITH(integer_gemv)
