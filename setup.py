@@ -34,10 +34,10 @@ class Architecture(NamedTuple):
 
 
 X86_ISAS = {
-    "avx2": Isa("-mavx2 -mfma", "__m256i", "_mm256_madd_epi16(v[1], v[2])"),
-    "avxvnni": Isa("-mavx2 -mfma -mavxvnni", "__m256i", "_mm256_dpbusd_avx_epi32(*v, v[1], v[2])"),
+    "avx2": Isa("-mavx2 -mfma -mf16c", "__m256i", "_mm256_madd_epi16(v[1], v[2])"),
+    "avxvnni": Isa("-mavx2 -mfma -mf16c -mavxvnni", "__m256i", "_mm256_dpbusd_avx_epi32(*v, v[1], v[2])"),
     "avx512vnni": Isa(
-        "-mavx2 -mfma -mavx512f -mavx512dq -mavx512bw -mavx512vl -mavx512vnni",
+        "-mavx2 -mfma -mf16c -mavx512f -mavx512dq -mavx512bw -mavx512vl -mavx512vnni",
         "__m512i",
         "_mm512_dpbusd_epi32(*v, v[1], v[2])",
     ),

@@ -14,7 +14,8 @@ static int has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == w
 
 unsigned acl_x86_features(acl_x86_report r)
 {
-    if (!has_all(r.leaf1_ecx, bit_AVX | bit_FMA) || !has_all(r.leaf7_ebx, bit_AVX2) || !has_all(r.xcr0, XCR0_XMM_YMM))
+    if (!has_all(r.leaf1_ecx, bit_AVX | bit_FMA | bit_F16C) || !has_all(r.leaf7_ebx, bit_AVX2) ||
+        !has_all(r.xcr0, XCR0_XMM_YMM))
         return 0;
     unsigned features = ACL_X86_AVX2_FMA;
     if (has_all(r.leaf7_1_eax, LEAF7_1_EAX_AVX_VNNI))

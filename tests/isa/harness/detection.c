@@ -14,6 +14,7 @@ static const struct {
 } CASES[] = {
     {"nothing", {0}, ALL},
     {"FMA", {.leaf1_ecx = 1u << 12}, 0},
+    {"F16C", {.leaf1_ecx = 1u << 29}, 0},
     {"AVX", {.leaf1_ecx = 1u << 28}, 0},
     {"AVX2", {.leaf7_ebx = 1u << 5}, 0},
     {"saved YMM registers", {.xcr0 = 1u << 2}, 0},
