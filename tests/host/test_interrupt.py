@@ -6,6 +6,7 @@ from support import require_module
 
 SCRIPT = """
     import acl_py
+    from acl_py._inspect import explain
     def ones(*shape, dtype=np.int8):
         return np.broadcast_to(dtype(1), shape)
     def interrupted(call):
@@ -17,11 +18,18 @@ SCRIPT = """
         raise AssertionError("it ran to the end")
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     K = 1 << 36
+    def on_route(route, multiply, a, b, **arguments):
+        assert explain(multiply, a, b, threads=THREADS, **arguments).route in route
+        interrupted(lambda: multiply(a, b, threads=THREADS, **arguments))
     def work():
         for m, n in (1, 1), (1, 300), (300, 1), (5, 40), (300, 300):
-            interrupted(lambda: acl_py.matmul(ones(m, 64 * K // n), ones(64 * K // n, n), dtype=int, threads=THREADS))
-            left, right = ones(m, K, dtype=np.float32), ones(K, n, dtype=np.float32)
-            interrupted(lambda: acl_py.gemm(left, right, threads=THREADS))
+            route = ("grid", "ring") if m == 300 else ("grid",)
+            on_route(route, acl_py.matmul, ones(m, 64 * K // n), ones(64 * K // n, n), dtype=int)
+            on_route(route, acl_py.gemm, ones(m, K, dtype=np.float32), ones(K, n, dtype=np.float32))
+        for multiply, dtype in (acl_py.matmul, np.int8), (acl_py.gemm, np.float32):
+            matrix = np.broadcast_to(np.ones(300, dtype), (K, 300))
+            on_route(["in place"], multiply, ones(K, dtype=dtype), matrix)
+            on_route(["in place"], multiply, matrix.T, ones(K, dtype=dtype))
         packed = acl_py.pack(ones(1 << 20, 16))
         interrupted(lambda: acl_py.matmul(ones(1 << 22, 1 << 20), packed, threads=THREADS))
         interrupted(lambda: acl_py.matmul(ones(1 << 22, 1, 2, 1 << 20), ones(2, 1 << 20, 2), threads=THREADS))
@@ -29,7 +37,7 @@ SCRIPT = """
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-def test_ctrl_c_stops_every_method_and_the_next_call_works(threads):
+def test_ctrl_c_stops_every_route_and_the_next_call_works(threads):
     run_host(f"\n    THREADS = {threads}{SCRIPT}    work()")
 
 
