@@ -59,6 +59,7 @@ cdef enum:  # stages
     REQUANTIZE_ONNX = 2
     REQUANTIZE_GEMMLOWP = 3
     REQUANTIZE_RUY = 4
+    REQUANTIZE_TWICE_UP = 5
 
 cdef struct Matrix:
     void* data
@@ -83,7 +84,7 @@ cdef struct MatmulOptions:  # start from matmul_options()
     int stage
     int32_t zero_point                    # every REQUANTIZE
     Floats scale                          # REQUANTIZE_ONNX
-    Integers multiplier, shift            # REQUANTIZE_GEMMLOWP and REQUANTIZE_RUY
+    Integers multiplier, shift            # every other REQUANTIZE
     Floats a_scale, b_scale, float_bias   # DEQUANTIZE
     double low, high                      # a stage's clamp or activation
 

@@ -222,6 +222,8 @@ cdef int _bind_dequantize(Call* call, const MatmulOptions* options, int dtype) n
 cdef _contract.acl_stage_kind _rounding(int stage) noexcept nogil:
     if stage == REQUANTIZE_ONNX:
         return _contract.ACL_STAGE_ONNX
+    if stage == REQUANTIZE_TWICE_UP:
+        return _contract.ACL_STAGE_TWICE_UP
     return _contract.ACL_STAGE_RUY if stage == REQUANTIZE_RUY else _contract.ACL_STAGE_GEMMLOWP
 
 
@@ -257,7 +259,7 @@ cdef bint _sets_unused_options(const MatmulOptions* options) noexcept nogil:
         return True
     if stage != DEQUANTIZE and (options.a_scale.count or options.b_scale.count or options.float_bias.count):
         return True
-    if stage != REQUANTIZE_GEMMLOWP and stage != REQUANTIZE_RUY and (options.multiplier.count or options.shift.count):
+    if stage < REQUANTIZE_GEMMLOWP and (options.multiplier.count or options.shift.count):
         return True
     if stage != REQUANTIZE_ONNX and options.scale.count:
         return True
@@ -265,7 +267,7 @@ cdef bint _sets_unused_options(const MatmulOptions* options) noexcept nogil:
 
 
 cdef int _bind_stage(Call* call, const MatmulOptions* options, int dtype) noexcept nogil:
-    if not NO_STAGE <= options.stage <= REQUANTIZE_RUY or _sets_unused_options(options):
+    if not NO_STAGE <= options.stage <= REQUANTIZE_TWICE_UP or _sets_unused_options(options):
         return BAD_STAGE
     if options.stage == NO_STAGE:
         if options.accumulate:

@@ -56,7 +56,8 @@ def scale_fixed_point(x, multiplier, shift, rounding):
         x, shift = max(-(2**31), min(2**31 - 1, x * 2**-shift)), 0
     if rounding == "ruy":
         return (x * multiplier + 2 ** (30 + shift)) // 2 ** (31 + shift)
-    return _round_away(Fraction((x * multiplier + 2**30) // 2**31, 2**shift))
+    quotient = Fraction((x * multiplier + 2**30) // 2**31, 2**shift)
+    return math.floor(quotient + Fraction(1, 2)) if rounding == "twice_up" else _round_away(quotient)
 
 
 def requantize(x, scale=None, zero_point=0, dtype=np.int8, rounding="onnx", clamp=None, multiplier=None, shift=None):

@@ -59,7 +59,7 @@ def test_stages_are_applied_once(rng, depth):
     sums = oracle.product(a, b, **options)
     lazy = da.from_array(a, chunks=(1, 4, depth)), da.from_array(b, chunks=(2, depth, 5))
     scale = rng.uniform(-3e-3, 3e-3, 11)
-    for rounding in "onnx", "gemmlowp", "ruy":
+    for rounding in "onnx", "gemmlowp", "ruy", "twice_up":
         stage = Requantize(scale, 100, np.uint8, rounding=rounding, clamp=(3, 200))
         expected = oracle.requantize(sums, scale, 100, np.uint8, rounding, (3, 200))
         assert_same(computed(matmul(*lazy, **options, stage=stage)), expected, np.uint8)

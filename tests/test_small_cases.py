@@ -55,6 +55,7 @@ def test_products(isa, route, case):
         (127, [127, -127], Requantize(1e6, rounding="ruy"), [127, -128]),
         (1, [1, -2, 10], Requantize(0.25), [0, 0, 2]),
         (1, [1, -2, 10], Requantize(0.25, rounding="gemmlowp"), [1, -1, 3]),
+        (1, [1, -2, 10], Requantize(0.25, rounding="twice_up"), [1, 0, 3]),
         (1, [1, -2, 10], Requantize(0.25, rounding="ruy"), [0, 0, 3]),
     ],
 )

@@ -7,7 +7,7 @@ from routes import every_route
 import acl_py
 from acl_py import Dequantize, Requantize
 
-ROUNDINGS = ["onnx", "gemmlowp", "ruy"]
+ROUNDINGS = ["onnx", "gemmlowp", "ruy", "twice_up"]
 EXTREMES = [0, 1, -1, 2**31 - 1, 2**31 - 2, -(2**31), 1 - 2**31, 2**30, -(2**30), 2**24 + 1, -(2**24) - 3]
 
 
@@ -47,7 +47,7 @@ def test_dequantize_on_every_route(isa, rng, route, activation):
     assert_same(route.matmul(a, b, a_zero_point=-1, b_zero_point=127, bias=5, stage=stage), expected, np.float32)
 
 
-@pytest.mark.parametrize("rounding", ["gemmlowp", "ruy"])
+@pytest.mark.parametrize("rounding", ROUNDINGS[1:])
 @pytest.mark.parametrize("multiplier", [0, 1, 2**30, 2**30 + 1, 1518500250, 2**31 - 1])
 def test_fixed_point_on_ties_and_extremes(isa, rounding, multiplier):
     for shift in -(2**31) + 1, -40, -32, -31, -30, -8, -1, 0, 1, 2, 15, 16, 29, 30, 31, 32, 64, 2**31 - 1:
@@ -70,7 +70,7 @@ def test_scales_on_ties_and_extremes(isa, rounding, dtype):
             assert_same(apply(Requantize(scale, 101, dtype, rounding=rounding), sums, columns), expected, dtype)
 
 
-@pytest.mark.parametrize("rounding", ["gemmlowp", "ruy"])
+@pytest.mark.parametrize("rounding", ROUNDINGS[1:])
 def test_each_column_has_its_own_shift(isa, rng, rounding):
     multiplier, shift = rng.integers(2**30, 2**31, 75), rng.permutation(np.arange(-37, 38))
     sums = rng.integers(-(2**31), 2**31, 75) >> np.clip(17 - shift, 0, 31)

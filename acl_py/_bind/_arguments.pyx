@@ -55,6 +55,7 @@ from acl_py._ukernels._contract cimport (
     ACL_STAGE_INTEGER,
     ACL_STAGE_ONNX,
     ACL_STAGE_RUY,
+    ACL_STAGE_TWICE_UP,
     acl_stage,
 )
 from acl_py.runtime._integers cimport checked_integer
@@ -66,7 +67,9 @@ from acl_py._bind._stages import Dequantize, Requantize
 cnp.import_array()
 
 cdef object _INT32 = np.dtype(np.int32), _INT64 = np.dtype(np.int64)
-cdef dict _ROUNDINGS = {"onnx": ACL_STAGE_ONNX, "gemmlowp": ACL_STAGE_GEMMLOWP, "ruy": ACL_STAGE_RUY}
+cdef dict _ROUNDINGS = {
+    "onnx": ACL_STAGE_ONNX, "gemmlowp": ACL_STAGE_GEMMLOWP, "ruy": ACL_STAGE_RUY, "twice_up": ACL_STAGE_TWICE_UP
+}
 
 
 cdef tuple _shape(const cnp.npy_intp* lengths, int ndim):

@@ -11,7 +11,7 @@ from acl_py._bind import _slabs, _values
 from acl_py._bind._arrays import read_array
 from acl_py._bind._values import Activation
 
-_ROUNDINGS = ("onnx", "gemmlowp", "ruy")
+_ROUNDINGS = ("onnx", "gemmlowp", "ruy", "twice_up")
 _INT32_MAX = 2**31 - 1
 
 
@@ -64,8 +64,8 @@ class _Immutable:
 class Requantize(_Immutable):
     """Scale each sum, round it, add `zero_point`, saturate to `dtype` (int8, uint8 or int16), then clamp.
 
-    `scale` is `a_scale * b_scale / out_scale`, a scalar or one per column. `rounding` names the library
-    whose results are matched bit for bit: "onnx", "gemmlowp" or "ruy".
+    `scale` is `a_scale * b_scale / out_scale`, a scalar or one per column. `rounding` names the rule that is
+    matched bit for bit: "onnx" (ONNX Runtime's), "gemmlowp", "ruy" or "twice_up" (LiteRT's built-in x86 kernels').
     """
 
     __slots__ = ("_bounds", "_given_scale", "clamp", "dtype", "multiplier", "rounding", "scale", "shift", "zero_point")
@@ -109,7 +109,7 @@ class Requantize(_Immutable):
         stage = cls.__new__(cls)
         stage._set_output(zero_point, dtype, rounding, clamp)
         if rounding == "onnx":
-            raise ValueError("rounding='onnx' works in float32: give Requantize a scale, or use 'gemmlowp' or 'ruy'")
+            raise ValueError("rounding='onnx' works in float32: give Requantize a scale, or use another rounding")
         multipliers, shifts = _integers("multiplier", multiplier, 0), _integers("shift", shift, -_INT32_MAX)
         if multipliers.ndim and shifts.ndim and multipliers.size != shifts.size:
             raise ValueError(f"multiplier has length {multipliers.size}, but shift has length {shifts.size}")
@@ -124,12 +124,12 @@ class Requantize(_Immutable):
 
     def _set_output(self, zero_point: object, dtype: object, rounding: str, clamp: tuple[int, int] | None) -> None:
         if not isinstance(rounding, str) or rounding not in _ROUNDINGS:
-            raise ValueError(f"rounding must be 'onnx', 'gemmlowp' or 'ruy', not {rounding!r}")
+            raise ValueError(f"rounding must be 'onnx', 'gemmlowp', 'ruy' or 'twice_up', not {rounding!r}")
         result = _values.checked_dtype("dtype", dtype, ("int8", "uint8", "int16"))
         low, high = int(np.iinfo(result).min), int(np.iinfo(result).max)
+        if (given := read_array("zero_point", zero_point)).size != 1:
+            raise ValueError(f"zero_point must be a scalar, not shape {given.shape}")
         zero = _values.checked_integers("zero_point", zero_point, low, high)
-        if zero.size != 1:
-            raise ValueError(f"zero_point must be a scalar, not shape {zero.shape}")
         if clamp is not None:
             _values.checked_bounds("clamp", clamp)
             first, last = _values.checked_integers("clamp", clamp, -_INT32_MAX - 1, _INT32_MAX).tolist()

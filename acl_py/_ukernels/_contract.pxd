@@ -56,6 +56,7 @@ cdef extern from "ukernel.h" nogil:
         ACL_STAGE_ONNX
         ACL_STAGE_GEMMLOWP
         ACL_STAGE_RUY
+        ACL_STAGE_TWICE_UP
         ACL_STAGE_DEQUANTIZE
         ACL_STAGE_FLOAT
 

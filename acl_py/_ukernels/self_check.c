@@ -80,7 +80,7 @@ static int method_agrees(const acl_method *method, const acl_method *reference, 
 
 static void run_merge(const acl_loops *loops, const inputs *in, int stage, char *out)
 {
-    const int requantizes = stage == ACL_STAGE_ONNX || stage == ACL_STAGE_GEMMLOWP || stage == ACL_STAGE_RUY;
+    const int requantizes = ACL_STAGE_ONNX <= stage && stage <= ACL_STAGE_TWICE_UP;
     const int size = !requantizes ? 4 : stage == ACL_STAGE_RUY ? 2 : 1, limit = size == 1 ? 127 : 32767;
     loops->merge(&(acl_merge){
         .stage = {.kind = stage, .out_size = size, .alpha = 1, .zero_point = 3, .low = -limit, .high = limit,

@@ -97,9 +97,10 @@ typedef struct acl_method {
 
 typedef enum {
     ACL_STAGE_INTEGER,    /* alpha * x + beta * out, wrapping; as int64, x or x + out */
-    ACL_STAGE_ONNX,       /* the three roundings of Requantize */
+    ACL_STAGE_ONNX,       /* the four roundings of Requantize */
     ACL_STAGE_GEMMLOWP,
     ACL_STAGE_RUY,
+    ACL_STAGE_TWICE_UP,
     ACL_STAGE_DEQUANTIZE, /* float(x) * (row_scale * col_scale) + col_bias, clamped */
     ACL_STAGE_FLOAT       /* the same from float accumulators, plus float_beta * out */
 } acl_stage_kind;

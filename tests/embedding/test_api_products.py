@@ -66,7 +66,7 @@ def test_matmul_with_zero_points_bias_and_any_strides(api, form, rng, dtypes):
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16])
-@pytest.mark.parametrize("rounding", ["onnx", "gemmlowp", "ruy"])
+@pytest.mark.parametrize("rounding", ["onnx", "gemmlowp", "ruy", "twice_up"])
 @pytest.mark.parametrize("clamp", [None, (-20, 90)])
 def test_requantize(api, form, rng, dtype, rounding, clamp):
     a, b, out = full_range(rng, (19, 40), np.uint8), full_range(rng, (40, 35), np.int8), np.empty((19, 35), dtype)
@@ -121,7 +121,7 @@ BAD_MATMUL_OPTIONS = {
     ],
     "BAD_BIAS": [{"bias": ints(1, 2)}, {"bias": (0, 3)}, DEQUANTIZE | {"float_bias": floats(np.inf)}],
     "BAD_STAGE": [
-        *({"stage": -1}, {"stage": 5}, {"low": 0}, {"scale": floats(1)}, {"zero_point": 1}),
+        *({"stage": -1}, {"stage": 6}, {"low": 0}, {"scale": floats(1)}, {"zero_point": 1}),
         *(ONNX | {"accumulate": True}, ONNX | {"shift": ints(1)}, RUY | {"a_scale": floats(1)}),
     ],
     "BAD_SCALE": [

@@ -8,6 +8,7 @@ import numpy as np
 import acl_py
 
 SHAPES = [(1, 203, 301), (2, 50, 77), (29, 131, 300), (70, 40, 5000)]
+ROUNDINGS = ["onnx", "gemmlowp", "ruy", "twice_up"]
 
 rng = np.random.default_rng(5)
 
@@ -31,7 +32,7 @@ for (m, n, k), (a_type, b_type) in itertools.product(SHAPES, itertools.product([
     stages = {
         "int32": None,
         "dequantize": acl_py.Dequantize(reals(m), reals(n), bias=reals(n), activation="relu"),
-        **{name: acl_py.Requantize(reals(n) / (30 * k), 3, rounding=name) for name in ["onnx", "gemmlowp", "ruy"]},
+        **{name: acl_py.Requantize(reals(n) / (30 * k), 3, rounding=name) for name in ROUNDINGS},
     }
     operands = [b, np.asfortranarray(b), acl_py.pack(b)]
     for name, stage in stages.items():

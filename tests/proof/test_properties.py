@@ -81,7 +81,7 @@ class Draws:
 def draw_stage(draws, sums, batches):
     """Returns matmul's options, and its result for those sums."""
     m, n = sums.shape[-2:]
-    kind = draws.one_of(np.int32, np.int64, "onnx", "gemmlowp", "ruy", "dequantize")
+    kind = draws.one_of(np.int32, np.int64, "onnx", "gemmlowp", "ruy", "twice_up", "dequantize")
     if kind == "dequantize":
         a_scale, b_scale, bias = (
             draws.rng.random(draws.parameter_shape(batches, *lengths)) for lengths in [(m, 1), (1, n), (1, n)]

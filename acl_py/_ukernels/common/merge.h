@@ -30,12 +30,10 @@ ACL_INLINE vint scale_fixed_point(const acl_merge *m, vint x, ptrdiff_t col, con
     const vint multiplier = load_int(m->multiplier + col), shift = load_int(m->right_shift + col);
     if (m->left_shift)
         x = saturating_shift_left(x, load_int(m->left_shift + col));
-    if (stage == ACL_STAGE_RUY) {
-        /* One rounding: add the first bit shifted out, which without a shift lies in the product. */
-        const vint high = multiply_high(x, multiplier, (shift == 0) & (1 << 30));
+    /* ruy rounds once, so it rounds the product only where no shift follows. */
+    const vint high = multiply_high(x, multiplier, (stage == ACL_STAGE_RUY ? shift == 0 : splat_int(-1)) & (1 << 30));
+    if (stage != ACL_STAGE_GEMMLOWP) /* ties go up: add the first bit shifted out */
         return (high >> shift) + (vint)(((vuint)high << 1 >> (vuint)shift) & 1);
-    }
-    const vint high = multiply_high(x, multiplier, splat_int(1 << 30));
     const vint mask = (vint)(((vuint)splat_int(1) << (vuint)shift) - 1);
     return (high >> shift) - ((high & mask) > (mask >> 1) - (high >> 31));
 }
@@ -169,6 +167,7 @@ static int merge(const acl_merge *m)
     case ACL_STAGE_ONNX: return merge_requantized(m, ACL_STAGE_ONNX);
     case ACL_STAGE_GEMMLOWP: return merge_requantized(m, ACL_STAGE_GEMMLOWP);
     case ACL_STAGE_RUY: return merge_requantized(m, ACL_STAGE_RUY);
+    case ACL_STAGE_TWICE_UP: return merge_requantized(m, ACL_STAGE_TWICE_UP);
     case ACL_STAGE_DEQUANTIZE: return merge_rows(m, ACL_STAGE_DEQUANTIZE, 4, 1);
     default: return merge_rows(m, ACL_STAGE_FLOAT, 4, 0);
     }
