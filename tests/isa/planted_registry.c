@@ -3,7 +3,7 @@
 
 extern const acl_isa acl_isa_portable;
 
-enum { INTEGER, THIN, FLOAT, MERGE, GEMV, QUANTIZE, SOUND, COUNT };
+enum { INTEGER, THIN, FLOAT, MERGE, COPY, GEMV, QUANTIZE, SOUND, COUNT };
 
 static acl_isa isas[COUNT];
 static acl_method methods[COUNT], thin;
@@ -11,8 +11,8 @@ static acl_loops loops[COUNT];
 
 const acl_registry_entry acl_registry[] = {
     {"bad-integer", &isas[INTEGER]}, {"bad-thin", &isas[THIN]}, {"bad-float", &isas[FLOAT]},
-    {"bad-merge", &isas[MERGE]},     {"bad-gemv", &isas[GEMV]}, {"bad-quantize", &isas[QUANTIZE]},
-    {"sound", &isas[SOUND]},         {"portable", &acl_isa_portable}, {NULL, NULL},
+    {"bad-merge", &isas[MERGE]},     {"bad-copy", &isas[COPY]}, {"bad-gemv", &isas[GEMV]},
+    {"bad-quantize", &isas[QUANTIZE]}, {"sound", &isas[SOUND]}, {"portable", &acl_isa_portable}, {NULL, NULL},
 };
 
 static void wrong_multiply(const acl_strip *strip)
@@ -27,10 +27,17 @@ static void wrong_float_multiply(const acl_strip *strip)
     *(int32_t *)strip->acc ^= 1;
 }
 
-static void wrong_merge(const acl_merge *merge)
+static int wrong_merge(const acl_merge *merge)
 {
-    acl_isa_portable.loops->merge(merge);
-    merge->out[0] ^= merge->stage == ACL_STAGE_RUY;
+    const int fits = acl_isa_portable.loops->merge(merge);
+    merge->out[0] ^= merge->stage.kind == ACL_STAGE_RUY;
+    return fits;
+}
+
+static void wrong_copy(const acl_source *source, char *to, ptrdiff_t line_stride, ptrdiff_t depth_stride, int size)
+{
+    acl_isa_portable.loops->copy(source, to, line_stride, depth_stride, size);
+    to[0] ^= size == 8;
 }
 
 static void wrong_gemv(const acl_source *matrix, const int16_t *x, int32_t *sums)
@@ -62,6 +69,7 @@ __attribute__((constructor)) static void plant(void)
     methods[THIN].thin = &thin;
     methods[FLOAT].multiply = wrong_float_multiply;
     loops[MERGE].merge = wrong_merge;
+    loops[COPY].copy = wrong_copy;
     loops[GEMV].integer_gemv = wrong_gemv;
     loops[QUANTIZE].quantize = wrong_quantize;
 }

@@ -15,8 +15,9 @@ FAULTS = {
     "bad-thin": "8-bit kernel",
     "bad-float": "float32 kernel",
     "bad-merge": "output stage",
+    "bad-copy": "copy",
     "bad-gemv": "GEMV",
-    "bad-quantize": "quantisation",
+    "bad-quantize": "quantization",
 }
 
 REPORT_CHOICE = """

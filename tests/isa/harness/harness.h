@@ -33,8 +33,11 @@ typedef enum { DEPTH_ADJACENT, LINES_ADJACENT, SCATTERED } matrix_layout;
 acl_source random_matrix(ptrdiff_t lines, ptrdiff_t depth, int item, matrix_layout layout);
 void fill_matrix(const acl_source *matrix, uint8_t value_after_flip);
 int32_t element(const acl_source *matrix, ptrdiff_t line, ptrdiff_t depth, int item, int is_signed);
+/* All of them, line by line, in memory to free. */
+int32_t *elements(const acl_source *matrix, int item, int is_signed);
 
 void check_method(const acl_method *method, const acl_method *owner_of_b);
+void check_copy(const acl_loops *loops);
 void check_gemv(const acl_loops *loops);
 void check_merge(const acl_loops *loops);
 void check_quantize(const acl_loops *loops);

@@ -29,7 +29,9 @@ static void *place(size_t size, int at_end)
         arenas[used] = mapped + GUARD;
     }
     char *const array = arenas[used++] + (at_end ? ROOM - size : 0);
-    for (size_t i = 0; i < size; i++) array[i] = (char)random_bits();
+    size_t i = 0;
+    for (; i + 4 <= size; i += 4) memcpy(array + i, &(uint32_t){random_bits()}, 4);
+    for (; i < size; i++) array[i] = (char)random_bits();
     return array;
 }
 
@@ -74,4 +76,12 @@ int32_t element(const acl_source *m, ptrdiff_t line, ptrdiff_t depth, int item, 
     }
     const int byte = (uint8_t)*address(m, line, depth) ^ m->flip;
     return is_signed && byte > 127 ? byte - 256 : byte;
+}
+
+int32_t *elements(const acl_source *m, int item, int is_signed)
+{
+    int32_t *const values = malloc(4 * m->lines * m->depth);
+    for (ptrdiff_t line = 0; line < m->lines; line++)
+        for (ptrdiff_t d = 0; d < m->depth; d++) values[line * m->depth + d] = element(m, line, d, item, is_signed);
+    return values;
 }

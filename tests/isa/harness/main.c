@@ -23,6 +23,7 @@ int main(void)
         check_family(isa->integer);
         for (const acl_method *const *guarded = isa->guarded; guarded && *guarded; guarded++) check_family(*guarded);
         check_family(isa->floating);
+        check_copy(isa->loops);
         check_gemv(isa->loops);
         check_merge(isa->loops);
         check_quantize(isa->loops);

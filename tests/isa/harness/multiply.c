@@ -2,6 +2,7 @@
 #include "harness.h"
 
 static ptrdiff_t round_up(ptrdiff_t x, ptrdiff_t unit) { return (x + unit - 1) / unit * unit; }
+static int item_of(const acl_method *m) { return m->b_group_bytes / m->b_group; }
 
 static char *packed(acl_pack_fn *pack, const acl_source *source, int width, ptrdiff_t stride, int item, int is_signed)
 {
@@ -18,6 +19,32 @@ static char *packed(acl_pack_fn *pack, const acl_source *source, int width, ptrd
     return panels;
 }
 
+/* In place whenever the contract allows that, so that a read beyond a row crashes. */
+static void supply_a(const acl_method *m, const acl_source *a, acl_strip *s)
+{
+    const int item = item_of(m), width = m->reads_rows ? 1 : m->mr;
+    if (m->reads_rows && a->depth_stride == item && !a->flip && random_bits() % 4) {
+        s->a = a->data, s->a_stride = a->line_stride;
+        return;
+    }
+    s->a_stride = round_up(width * round_up(s->depth, m->a_group) / m->a_group * m->a_group_bytes, 64);
+    s->a = packed(m->pack_a, a, width, s->a_stride, item, m->a_is_signed);
+}
+
+static void *first_terms(void *values, ptrdiff_t count, int item)
+{
+    for (ptrdiff_t i = 0; item == 4 && i < count; i++) ((float *)values)[i] = (float)random_between(-999, 999);
+    return values;
+}
+
+static void give_stray_hints(acl_strip *s)
+{
+    if (random_bits() & 1)
+        s->ahead = (const char *)(uintptr_t)random_bits(), s->ahead_size = random_between(0, 9999);
+    if (random_bits() & 1)
+        s->out = (const char *)(uintptr_t)random_bits(), s->out_stride = 4 * random_between(-99, 99);
+}
+
 static void multiply_guarded(const acl_method *m, acl_split_fn *split, const acl_strip *s, ptrdiff_t depth)
 {
     int64_t *const starts = scratch_array(8 * (s->panels + 1));
@@ -32,40 +59,48 @@ static void multiply_guarded(const acl_method *m, acl_split_fn *split, const acl
 
 static void check_product(const acl_method *m, const acl_method *owner, const acl_source a, const acl_source b)
 {
-    const int item = m->b_size;
-    const ptrdiff_t depth = round_up(a.depth, m->b_group), width = round_up(b.lines, m->nr);
+    const int item = item_of(m);
+    const ptrdiff_t padded_depth = round_up(a.depth, m->b_group), width = round_up(b.lines, m->nr);
     acl_strip s = {
-        .b_stride = round_up(m->nr * depth * item, 64) + 64 * random_between(0, 1), .rows = a.lines,
-        .panels = width / m->nr, .depth = depth, .acc_stride = width + 16 * random_between(0, 1),
-        .accumulate = random_between(0, 1),
+        .method = m, .b_stride = round_up(m->nr * padded_depth * item, 64) + 64 * random_between(0, 1),
+        .rows = a.lines, .panels = width / m->nr, .depth = m->reads_rows ? a.depth : padded_depth,
+        .acc_stride = width + (m->is_direct ? 3 : 16) * random_between(0, 1), .accumulate = random_between(0, 1),
     };
-    s.a = packed(m->pack_a, &a, m->mr, m->mr * round_up(depth, m->a_group) * m->a_size, item, m->a_is_signed);
+    supply_a(m, &a, &s);
     s.b = packed(owner->pack_b, &b, m->nr, s.b_stride, item, 1);
-    const ptrdiff_t count = m->mr * s.acc_stride;
-    uint32_t *const acc = s.acc = scratch_array(4 * count), *const before = scratch_array(4 * count);
-    for (ptrdiff_t i = 0; item == 4 && i < count; i++) ((float *)acc)[i] = (float)random_between(-999, 999);
-    memcpy(before, acc, 4 * count);
+    if (m->is_direct && !s.accumulate && random_bits() & 1)
+        s.start = first_terms(scratch_array(4 * width), width, item);
+    give_stray_hints(&s);
+    /* A direct method may be writing the caller's own result. */
+    const ptrdiff_t checked = (a.lines - 1) * s.acc_stride + width, count = m->is_direct ? checked : m->mr * s.acc_stride;
+    uint32_t *const acc = s.acc = first_terms((m->is_direct ? caller_array : scratch_array)(4 * count), count, item);
+    const uint32_t *const before = memcpy(scratch_array(4 * count), acc, 4 * count);
     if (owner->split)
         multiply_guarded(m, owner->split, &s, a.depth);
     else
         m->multiply(&s);
-    for (ptrdiff_t i = 0; i < a.lines * s.acc_stride; i++) {
+    int32_t *const rows = elements(&a, item, m->a_is_signed), *const cols = elements(&b, item, 1);
+    for (ptrdiff_t i = 0; i < checked; i++) {
         const ptrdiff_t row = i / s.acc_stride, col = i % s.acc_stride;
         int64_t sum = 0;
-        for (ptrdiff_t d = 0; col < b.lines && d < a.depth; d++)
-            sum += element(&a, row, d, item, m->a_is_signed) * element(&b, col, d, item, 1);
-        const int keeps = s.accumulate || col >= width;
-        const int right = item == 4 ? ((float *)acc)[i] == (float)sum + (keeps ? ((float *)before)[i] : 0)
-                                    : acc[i] == (uint32_t)sum + (keeps ? before[i] : 0);
+        for (ptrdiff_t d = 0; col < b.lines && d < a.depth; d++) sum += rows[row * a.depth + d] * cols[col * a.depth + d];
+        union { uint32_t bits; float real; } first = {0};
+        if (s.accumulate || col >= width)
+            first.bits = before[i];
+        else if (s.start)
+            first.bits = ((const uint32_t *)s.start)[col];
+        const int right = item == 4 ? ((float *)acc)[i] == (float)sum + first.real : acc[i] == (uint32_t)sum + first.bits;
         REQUIRE(right, "%s at (%td, %td) of %td x %td x %td", m->name, row, col, a.lines, b.lines, a.depth);
     }
+    free(rows), free(cols);
     release_arrays();
 }
 
 static void check_random(const acl_method *m, const acl_method *owner, ptrdiff_t rows, ptrdiff_t cols, ptrdiff_t depth)
 {
-    const acl_source a = random_matrix(rows, depth, m->b_size, random_between(0, 2));
-    check_product(m, owner, a, random_matrix(cols, depth, m->b_size, random_between(0, 2)));
+    const matrix_layout layout = m->reads_rows && random_bits() & 1 ? DEPTH_ADJACENT : random_between(0, 2);
+    const acl_source a = random_matrix(rows, depth, item_of(m), layout);
+    check_product(m, owner, a, random_matrix(cols, depth, item_of(m), random_between(0, 2)));
 }
 
 static void check_extremes(const acl_method *m, const acl_method *owner)
@@ -84,11 +119,11 @@ static void check_extremes(const acl_method *m, const acl_method *owner)
 void check_method(const acl_method *m, const acl_method *owner)
 {
     /* Every height against every count of panels that leads to another sequence of tiles. */
-    for (int rows = 1; rows <= m->mr; rows++)
-        for (int panels = 1; panels <= 17; panels++)
-            check_random(m, owner, rows, panels * m->nr - random_between(0, m->nr - 1), random_between(1, 70));
-    for (int depth = 1; depth <= 70; depth++) check_random(m, owner, m->mr, 2 * m->nr, depth);
+    for (int rows = 1; rows <= (m->is_direct ? 4 * m->mr + 3 : m->mr); rows++)
+        for (int panels = 1; panels <= (rows <= 2 * m->mr ? 17 : 5); panels++)
+            check_random(m, owner, rows, panels * m->nr - random_between(0, m->nr - 1), random_between(1, 40));
+    for (int depth = 1; depth <= 140; depth++) check_random(m, owner, m->mr, m->nr + 1, depth);
     check_random(m, owner, m->mr, 3 * m->nr + 1, 1500);
-    if (m->b_size == 1)
+    if (item_of(m) == 1)
         check_extremes(m, owner);
 }

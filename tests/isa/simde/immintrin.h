@@ -1,11 +1,15 @@
-/* Stands in for the compiler's header, so that the VNNI files run unchanged on an AVX2 processor. */
+/* Stands in for the compiler's header, so that the VNNI files run unchanged on a processor without VNNI. */
 #ifndef SIMDE_IMMINTRIN_H
 #define SIMDE_IMMINTRIN_H
 
 #include_next <immintrin.h>
 
+#ifdef __AVX512BW__
+#include <simde/x86/avx512/dpbusd.h>
+#else
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
+#endif
 
 /* One copy each: inlined into every unrolled tile, these take minutes to compile. */
 static __attribute__((noinline, unused)) __m256i dpbusd256(__m256i sum, __m256i a, __m256i b)
@@ -23,6 +27,7 @@ static __attribute__((noinline, unused)) __m512i dpbusd512(__m512i sum, __m512i 
 #define _mm256_dpbusd_avx_epi32 dpbusd256
 #define _mm512_dpbusd_epi32 dpbusd512
 
+#ifndef __AVX512BW__
 /* SIMDe 0.7 gives this alias the wrong parameters. */
 #undef _mm512_madd_epi16
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
@@ -36,11 +41,18 @@ static __attribute__((noinline, unused)) __m512i dpbusd512(__m512i sum, __m512i 
 #ifndef _mm512_cvtepu8_epi16
 #define _mm512_cvtepu8_epi16(v) CONVERT(v, uint8_t, uint16_t, 32)
 #endif
+#ifndef _mm512_cvtepi8_epi16
+#define _mm512_cvtepi8_epi16(v) CONVERT(v, int8_t, int16_t, 32)
+#endif
+#ifndef _mm512_cvtepi8_epi32
+#define _mm512_cvtepi8_epi32(v) (__m512i) CONVERT(v, int8_t, int32_t, 16)
+#endif
 #ifndef _mm512_cvtepi32_epi16
 #define _mm512_cvtepi32_epi16(v) (__m256i) CONVERT(v, int32_t, int16_t, 16)
 #endif
 #ifndef _mm512_cvtepi32_epi8
 #define _mm512_cvtepi32_epi8(v) (__m128i) CONVERT(v, int32_t, int8_t, 16)
+#endif
 #endif
 
 #endif
