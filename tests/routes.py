@@ -27,14 +27,19 @@ class Route(NamedTuple):
         b = np.asarray(b, order=self.b_order)
         return np.asarray(a, order=self.a_order), acl_py.pack(b) if self.packed else b
 
+    def _route_for(self, function, arguments, plan):
+        """The routes for the smallest products do not take every call, and a ring needs to be granted threads."""
+        given = {name for name, value in arguments.items() if type(value) is not int or value}
+        if self.name == "tiny":
+            return "tiny" if function is acl_py.matmul and given <= {"out"} else "grid"
+        if self.name == "small":
+            varies = any(np.size(arguments.get(name, 0)) > 1 for name in ("a_zero_point", "b_zero_point"))
+            return "grid" if function is acl_py.gemm or varies or plan.is_wide else "in place"
+        return "grid" if self.name == "ring" and plan.threads == 1 else self.name
+
     def _run(self, function, a, b, arguments):
         result, (plan,), _ = traced(function, *self.lay_out(a, b), threads=self.threads, **arguments)
-        is_plain = function is acl_py.matmul and all(
-            name == "out" or (type(value) is int and value == 0) for name, value in arguments.items()
-        )
-        # The tiny route takes no options, and the ring needs the threads that the system may not grant.
-        gives_way = (self.name == "tiny" and not is_plain) or (self.name == "ring" and plan.threads == 1)
-        assert self.name is None or plan.route == ("grid" if gives_way else self.name)
+        assert self.name is None or plan.route == self._route_for(function, arguments, plan)
         return result
 
     def matmul(self, a, b, **arguments):
@@ -46,7 +51,8 @@ class Route(NamedTuple):
 
 ROUTES = {
     "tiny": Route("tiny", 19, 37, 23, packed=True),
-    "small": Route("grid", 3, 5, 7),
+    "small": Route("small", 3, 5, 7),
+    "shallow": Route("small", 301, 19, 3),
     "blocks": Route("grid", 37, 83, 69),
     "blocks-transposed": Route("grid", 37, 83, 69, "F", "F"),
     "blocks-packed": Route("grid", 37, 83, 69, packed=True),

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from oracle import assert_same, dequantize, full_range, product, requantize
+from oracle import SIGN_PAIRS, assert_same, dequantize, full_range, product, requantize
 from routes import every_cache_size, every_route
 
 import acl_py
@@ -43,6 +43,41 @@ def test_batches_that_share_a_are_one_product(isa, rng, columns):
     assert_same(result, product(a, b, **zeros))
 
 
+@pytest.mark.parametrize(("a_order", "b_order"), [*itertools.product(["rows", "columns", "gaps"], repeat=2)])
+def test_small_products_of_every_size(isa, rng, a_order, b_order):
+    lay_out = {
+        "rows": np.asarray,
+        "columns": lambda x: x.swapaxes(-1, -2).copy().swapaxes(-1, -2),
+        "gaps": lambda x: x[:, ::-1].repeat(2, -1)[:, ::-1, ::2],
+    }
+    shapes = [(m, n, k) for m in (1, 4, 7) for n in (1, 3, 8, 9, 16, 17, 35) for k in (1, 2, 7, 16)]
+    shapes += [(2, 1, k) for k in range(1, 140 if (a_order, b_order) == ("rows", "columns") else 65)]
+    for (m, n, k), types in zip(shapes, itertools.cycle([*SIGN_PAIRS, SIGN_PAIRS[0]])):
+        a = lay_out[a_order](full_range(rng, (5, m, k), types[0]))
+        b = lay_out[b_order](full_range(rng, (5, k, n), types[1]))
+        arguments = {"a_zero_point": a[0, 0, 0], "b_zero_point": b[0, 0, 0], "bias": rng.integers(-999, 999, n)}
+        for gap in 0, 1:
+            frame = np.full((7, m, n + gap), 7, np.int32)
+            expected = frame.copy()
+            expected[1:-1, :, :n] = product(a, b, **arguments)
+            _, plan = planned(acl_py.matmul, a, b, out=frame[1:-1, :, :n], **arguments)
+            assert plan.route == "in place" or n * k > 64
+            assert np.array_equal(frame, expected), (m, n, k, types)
+
+
+@pytest.mark.parametrize("shape", [(3001, 3, 3, 5), (1, 9001, 3, 3), (1, 5, 9001, 2), (2, 1501, 35, 3)])
+def test_many_or_long_small_products(isa, rng, shape):
+    count, m, n, k = shape
+    a, b = full_range(rng, (2, count, m, k), np.uint8), full_range(rng, (2, count + 1, k, n), np.int8)[:, 1:]
+    bias, true = rng.integers(-999, 999, (count, 1, n)), product(a, b)
+    for threads in 1, 3:
+        assert_same(acl_py.matmul(a, b, threads=threads), true)
+        result, plan = planned(acl_py.matmul, a, b, bias=bias, threads=threads)
+        assert plan.route == "in place"
+        assert_same(result, true + bias)
+        assert_same(acl_py.matmul(a, b, stage=Requantize(0.01), threads=threads), requantize(true, 0.01), np.int8)
+
+
 def test_a_column_major_out_swaps_the_operands(isa, rng):
     a, b = full_range(rng, (301, 20), np.uint8), full_range(rng, (20, 290), np.int8)
     a, b = np.asfortranarray(a), np.asfortranarray(b)
@@ -66,7 +101,7 @@ def test_a_column_major_out_swaps_the_operands(isa, rng):
 @every_cache_size
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])
-@pytest.mark.parametrize(("shape", "order"), [((128, 9), "C"), ((403, 70), "F"), ((211, 1500), "C")])
+@pytest.mark.parametrize(("shape", "order"), [((128, 65), "C"), ((403, 70), "F"), ((211, 1500), "C")])
 def test_symmetric_products(isa, rng, shape, order, dtype, threads):
     x = np.asarray(full_range(rng, shape, dtype), order=order)
     zero, scale = full_range(rng, len(x), dtype), rng.uniform(-2, 2, len(x))

@@ -37,8 +37,8 @@ def test_products(isa, route, case):
     a, b, a_zero, b_zero, expected = PRODUCTS[case]
     repeats = max(route.k // len(b), 1)
     a, b = tiled(a, route.m, repeats * len(b)), tiled(b, repeats * len(b), route.n)
-    if len(b) > route.k and route.name == "tiny":
-        route = route._replace(name="grid")
+    if len(b) > route.k and route.name in ("tiny", "small"):
+        route = route._replace(name=None)
     if np.ndim(a_zero):
         a_zero, b_zero = np.resize(a_zero, len(a)), np.resize(b_zero, b.shape[1])
     result = route.matmul(a, b, a_zero_point=a_zero, b_zero_point=b_zero)

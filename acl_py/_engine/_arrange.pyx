@@ -225,8 +225,8 @@ cdef void arrange(Product* product, const acl_isa* isa, GatheredRows* gathered, 
         _use_plain_columns(product)
     if product.batch_axes:
         _fold(product, isa, gathered, keeps_order)
-    if keeps_order or product.packed or product.rows or in_place_side(product, isa) != NEITHER:
+    if keeps_order or product.packed or product.rows:
         return
     if prefers_swap(product, isa) and _can_swap(product):
         _swap(product)
-    product.is_symmetric = _is_symmetric(product)
+    product.is_symmetric = _is_symmetric(product) and in_place_side(product, isa) == NEITHER

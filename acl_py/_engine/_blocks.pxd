@@ -14,6 +14,7 @@ cdef Py_ssize_t choose_blocks(
     Plan* plan, const Product* product, const Wishes* wishes, const Machine* machine
 ) noexcept nogil
 cdef void lay_out_scratch(Plan* plan, const Product* product) noexcept nogil
+cdef void lay_out_small(Plan* plan, const Product* product) noexcept nogil
 cdef void lay_out_in_place(Plan* plan, const Product* product, const Machine* machine) noexcept nogil
 
 

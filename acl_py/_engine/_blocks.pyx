@@ -15,7 +15,7 @@ from acl_py._engine._plan cimport (
     Scratch,
 )
 from acl_py._engine._product cimport A, B, FLOAT32, OUT, size_of
-from acl_py._ukernels._contract cimport ACL_SLACK, a_bytes, a_lines, b_bytes, depth_unit
+from acl_py._ukernels._contract cimport ACL_SLACK, ACL_SMALL_DEPTH, a_bytes, a_lines, b_bytes, depth_unit
 
 
 cdef enum:
@@ -35,6 +35,7 @@ cdef enum:
     TRANSPOSED_STRIP = 48    # rows, so that columns are written in whole cache lines
     IN_PLACE_LINES = 4096
     IN_PLACE_DEPTH = 8192
+    SMALL_ELEMENTS = 4096    # of each operand, and of the sums, in a block of a small product
 
 
 cdef inline Py_ssize_t _depth_in(Py_ssize_t size, int group, int group_bytes) noexcept nogil:
@@ -186,11 +187,28 @@ cdef void lay_out_in_place(Plan* plan, const Product* product, const Machine* ma
     cdef Scratch* scratch = &plan.scratch
     if min(product.m, product.n) > 1:
         most = min(most, max(machine.l2_size // 4 // (product.k * size_of(product.a_element)), 64))  # it is read again
-    plan.rows, plan.strip_rows, plan.strip_slack, plan.a_source, plan.kernel_finishes = 1, 1, 0, A_IN_PLACE, False
+    plan.rows = plan.strip_rows = 1
     plan.cols, plan.depth = even_block(lines, most, 16), min(product.k, <Py_ssize_t>IN_PLACE_DEPTH)
     plan.depth_blocks = ceil_div(product.k, plan.depth)
     scratch.rows, scratch.size = 1, 0
     _reserve(scratch, 4 * plan.depth + ACL_SLACK)
     scratch.acc_at = _reserve(scratch, 4 * padded(plan.cols))
     scratch.wide_at = _reserve(scratch, 8 * padded(plan.cols))
+    scratch.output_at = _reserve(scratch, _output_size(plan, product))
+
+
+cdef void lay_out_small(Plan* plan, const Product* product) noexcept nogil:
+    cdef Py_ssize_t depth = min(product.k, <Py_ssize_t>ACL_SMALL_DEPTH), most_rows = SMALL_ELEMENTS // depth
+    cdef Py_ssize_t most_cols = min(2 * SMALL_ELEMENTS // depth, <Py_ssize_t>WIDE_COLS)
+    cdef Scratch* scratch = &plan.scratch
+    if not plan.kernel_finishes:
+        most_cols = min(most_cols, max(SMALL_ELEMENTS // min(product.m, <Py_ssize_t>TRANSPOSED_STRIP), 16))
+    plan.cols = even_block(product.n, most_cols, 16)
+    if not plan.kernel_finishes:
+        most_rows = min(most_rows, SMALL_ELEMENTS // plan.cols)
+    plan.rows, plan.depth, plan.depth_blocks = even_block(product.m, most_rows, 4), product.k, 1
+    plan.strip_rows, plan.acc_stride = 0 if plan.kernel_finishes else plan.rows, plan.cols
+    scratch.rows, scratch.size = plan.rows, 0
+    _reserve(scratch, (3 * plan.rows + 2 * plan.cols + 32) * (depth + 1) + ACL_SLACK)
+    scratch.acc_at = _reserve(scratch, 4 * (plan.strip_rows * plan.acc_stride + padded(0)))
     scratch.output_at = _reserve(scratch, _output_size(plan, product))

@@ -1,15 +1,23 @@
 # Rough times on one core, from which the operands' order, the route and the threads are chosen.
-from acl_py._engine._product cimport A, B, FLOAT32, OUT, Product, View, size_of
-from acl_py._ukernels._contract cimport acl_isa, acl_method, b_bytes, method_for_rows
-from acl_py.runtime._integers cimport round_up
+from acl_py._engine._product cimport A, A_ZERO, B, B_ZERO, FLOAT32, OUT, Product, View, size_of, varies
+from acl_py._ukernels._contract cimport ACL_SMALL_DEPTH, acl_isa, acl_method, b_bytes, method_for_rows
+from acl_py.runtime._integers cimport ceil_div, round_up
 
 
-cdef enum Side:  # the matrix that the in-place route reads
-    NEITHER, READS_A, READS_B
+cdef enum Side:  # what the in-place route reads
+    NEITHER, READS_A, READS_B, READS_BOTH
 
 cdef enum:
-    MOST_VECTORS = 4      # that the in-place route takes
-    SHORTEST_IN_PLACE = 32  # bytes of a contiguous run; a tile does better with less
+    MOST_VECTORS = 4        # that are taken one at a time against a matrix
+    SHORTEST_IN_PLACE = 32  # bytes of a contiguous run of that matrix
+    FEWEST_LINES = 64       # that outweigh setting up each vector
+    MOST_DOTS = 16          # in a small product of any depth
+    MOST_DOT_WORK = 4096
+
+# A product's sizes and matrices, in one order or the other.
+cdef struct Shape:
+    Py_ssize_t m, n, k
+    View a, b, out
 
 
 cdef inline const acl_method* plain_method(const Product* product, const acl_isa* isa) noexcept nogil:
@@ -18,24 +26,6 @@ cdef inline const acl_method* plain_method(const Product* product, const acl_isa
 
 cdef inline const acl_method* method_of(const Product* product, const acl_isa* isa) noexcept nogil:
     return method_for_rows(product.packed.method if product.packed else plain_method(product, isa), product.m)
-
-
-cdef inline bint _is_dense(View view, int size) noexcept nogil:
-    return view.row_stride == size or view.col_stride == size
-
-
-cdef inline Side in_place_side(const Product* product, const acl_isa* isa) noexcept nogil:
-    """Where one operand is only a few vectors, each element of the other is used too seldom to repay packing."""
-    if product.packed or product.rows or product.k == 0:
-        return NEITHER
-    cdef int size = size_of(product.a_element)
-    cdef View a = product.views.of[<int>A]
-    cdef bint tile_reads_a = plain_method(product, isa).reads_rows and a.col_stride == size
-    if product.m <= min(product.n, 2) and _is_dense(product.views.of[<int>B], size):
-        return READS_B
-    if product.n > (2 if tile_reads_a and size == 1 else <int>MOST_VECTORS) or product.m <= product.n:
-        return NEITHER
-    return READS_A if _is_dense(a, size) and not (tile_reads_a and product.k * size < SHORTEST_IN_PLACE) else NEITHER
 
 
 cdef inline double _arithmetic(const acl_method* method, double m, Py_ssize_t n, double k) noexcept nogil:
@@ -52,33 +42,91 @@ cdef inline double microseconds_for(const Product* product, const acl_isa* isa) 
     return product.batches * (0.05 + (0.5 * time if product.is_symmetric else time))
 
 
-cdef inline double _moving(double count, int size, Py_ssize_t along, Py_ssize_t across, double straight) noexcept nogil:
-    """Moving elements to where those `along` apart are adjacent. `straight` is the time for a byte if they are."""
-    if along == size:
-        return count * size * straight
-    return count * size / 15000 if across == size else count / 1500
-
-
-cdef inline double _time_in_order(
-    const acl_method* method, int size, int out_size, Py_ssize_t m, Py_ssize_t n, double k, View a, View b, View out
-) noexcept nogil:
-    cdef double time = _arithmetic(method, m, n, k)
-    time += _moving(m * k, size, a.col_stride, a.row_stride, 0 if method.reads_rows else 1 / 30000.0)
-    time += _moving(n * k, size, b.col_stride, b.row_stride, 1 / 20000.0)
-    return time + 2 * _moving(<double>m * n, out_size, out.col_stride, out.row_stride, 0)
-
-
 cdef inline View _transposed(View view) noexcept nogil:
     return View(view.data, view.col_stride, view.row_stride)
 
 
+cdef inline Shape _shape_of(const Product* product) noexcept nogil:
+    cdef View out = View(NULL, 0, product.stage.out_size) if product.sink else product.views.of[<int>OUT]
+    return Shape(product.m, product.n, product.k, product.views.of[<int>A], product.views.of[<int>B], out)
+
+
+cdef inline double _moving(Py_ssize_t rows, Py_ssize_t cols, int size, View view, double straight) noexcept nogil:
+    """To or from contiguous rows. `straight` is the time for a byte if the view has them."""
+    cdef double count = <double>rows * cols
+    if view.col_stride == size or cols == 1:
+        return count * size * straight
+    return count * size / 15000 if view.row_stride == size and min(rows, cols) * size >= 16 else count / 1500
+
+
+cdef inline double _time_on_tiles(const Product* product, const acl_isa* isa, const Shape* shape) noexcept nogil:
+    cdef const acl_method* method = plain_method(product, isa)
+    cdef int size = size_of(product.a_element)
+    cdef double time = 0.25 + _arithmetic(method, shape.m, shape.n, shape.k)
+    time += shape.m * (0.002 if method.is_direct else 0.008 + shape.n / 8000.0)
+    time += _moving(shape.m, max(shape.k, 16), size, shape.a, 0 if method.reads_rows else 1 / 30000.0)
+    time += _moving(max(shape.k, 16), max(shape.n, 16), size, shape.b, 1 / 20000.0)
+    return time + 2 * _moving(shape.m, shape.n, product.stage.out_size, shape.out, 0)
+
+
+cdef inline double _time_if_small(const Product* product, const acl_isa* isa, const Shape* shape) noexcept nogil:
+    cdef double time = <double>shape.m * round_up(shape.n, isa.loops.lanes) * shape.k / (5000.0 * isa.loops.lanes)
+    time += shape.m * (0.0007 * ceil_div(shape.n, 16) + (0 if shape.a.row_stride == shape.k else 0.001))
+    time += _moving(shape.m, shape.k, 1, shape.a, 1 / 20000.0) + _moving(shape.k, shape.n, 1, shape.b, 1 / 12000.0)
+    return time + 2 * _moving(shape.m, shape.n, product.stage.out_size, shape.out, 0)
+
+
+cdef inline bint _may_read_both(const Product* product) noexcept nogil:
+    if product.a_element == FLOAT32 or product.wide or product.sink != NULL:
+        return False
+    return not varies(product, A_ZERO) and not varies(product, B_ZERO)
+
+
+cdef inline bint _has_long_runs(View matrix, Py_ssize_t k, int size) noexcept nogil:
+    """Of a matrix whose rows are its lines."""
+    return k * size >= SHORTEST_IN_PLACE if matrix.col_stride == size else matrix.row_stride == size
+
+
+cdef inline Side _matrix_side(const Product* product, const acl_isa* isa, const Shape* shape) noexcept nogil:
+    """Where one operand is only a few vectors, each element of the other is used too seldom to repay packing."""
+    cdef int size = size_of(product.a_element)
+    cdef bint tile_reads_a = plain_method(product, isa).reads_rows and shape.a.col_stride == size
+    if shape.m <= min(shape.n, 2) and _has_long_runs(_transposed(shape.b), shape.k, size):
+        return READS_B
+    if shape.n > (2 if tile_reads_a and size == 1 else <int>MOST_VECTORS) or shape.m <= shape.n:
+        return NEITHER
+    return READS_A if _has_long_runs(shape.a, shape.k, size) else NEITHER
+
+
+cdef inline Side in_place_side(const Product* product, const acl_isa* isa) noexcept nogil:
+    if product.packed or product.rows or product.k == 0:
+        return NEITHER
+    cdef Shape shape = _shape_of(product)
+    cdef Side side = _matrix_side(product, isa, &shape)
+    if not _may_read_both(product):
+        return side
+    if shape.k <= ACL_SMALL_DEPTH:
+        if side != NEITHER and shape.k >= SHORTEST_IN_PLACE and max(shape.m, shape.n) >= FEWEST_LINES:
+            return side
+        return READS_BOTH if _time_if_small(product, isa, &shape) < _time_on_tiles(product, isa, &shape) else side
+    if shape.a.col_stride != 1 or shape.b.row_stride != 1 or shape.m * shape.n > MOST_DOTS:
+        return side
+    return READS_BOTH if shape.m * shape.n * shape.k <= MOST_DOT_WORK else side
+
+
+cdef inline double _least_time(const Product* product, const acl_isa* isa, const Shape* shape) noexcept nogil:
+    cdef double time = _time_on_tiles(product, isa, shape)
+    if shape.k <= ACL_SMALL_DEPTH and _may_read_both(product):
+        return min(time, _time_if_small(product, isa, shape))
+    return time
+
+
 cdef inline bint prefers_swap(const Product* product, const acl_isa* isa) noexcept nogil:
     """Whether the transposed product of plain operands is clearly quicker."""
-    cdef const acl_method* method = plain_method(product, isa)
-    cdef int size = size_of(product.a_element), out_size = product.stage.out_size
-    cdef View a = product.views.of[<int>A], b = product.views.of[<int>B], out = product.views.of[<int>OUT]
-    if product.sink:
-        out = View(NULL, 0, out_size)
-    return _time_in_order(
-        method, size, out_size, product.n, product.m, product.k, _transposed(b), _transposed(a), _transposed(out)
-    ) < 0.9 * _time_in_order(method, size, out_size, product.m, product.n, product.k, a, b, out)
+    cdef Side side = in_place_side(product, isa)
+    if side == READS_A or side == READS_B or (side == READS_BOTH and product.k > ACL_SMALL_DEPTH):
+        return False
+    cdef Shape shape = _shape_of(product)
+    cdef Shape swapped = Shape(shape.n, shape.m, shape.k, _transposed(shape.b), _transposed(shape.a),
+                               _transposed(shape.out))
+    return _least_time(product, isa, &swapped) < 0.9 * _least_time(product, isa, &shape)

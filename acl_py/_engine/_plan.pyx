@@ -1,7 +1,7 @@
 """A product's route, and how its window is split between threads. Nothing here reads or changes any state."""
 
-from acl_py._engine._blocks cimport choose_blocks, col_unit, even_block, lay_out_in_place, lay_out_scratch
-from acl_py._engine._costs cimport NEITHER, READS_B, in_place_side, method_of, microseconds_for
+from acl_py._engine._blocks cimport choose_blocks, col_unit, even_block, lay_out_in_place, lay_out_scratch, lay_out_small
+from acl_py._engine._costs cimport NEITHER, READS_A, READS_B, READS_BOTH, in_place_side, method_of, microseconds_for
 from acl_py._engine._product cimport (
     A,
     A_ZERO,
@@ -10,6 +10,7 @@ from acl_py._engine._product cimport (
     B_ZERO,
     COL_SCALE,
     OPERANDS,
+    OUT,
     ROW_SCALE,
     TRAITS,
     element_at,
@@ -58,15 +59,17 @@ cdef void _choose_method(Plan* plan, const Product* product, const acl_isa* isa)
     plan.a_shift, plan.b_shift = a_shift_of(plan.method, product.a_element), b_shift_of(product.b_element)
     plan.needs_col_sums = _has_zero_point(product, A_ZERO, plan.a_shift)
     plan.needs_row_sums = _has_zero_point(product, B_ZERO, plan.b_shift)
+    if plan.side == READS_BOTH:  # its loop takes the zero points off
+        plan.a_shift, plan.b_shift, plan.needs_col_sums, plan.needs_row_sums = 0, 0, False, False
     plan.columns_vary = plan.needs_col_sums and (varies_by_batch(product, B) or varies_by_batch(product, A_ZERO))
     for operand in range(<int>B_ZERO, <int>OPERANDS if product.batch_axes else 0):
         plan.columns_vary |= TRAITS[operand].along == ALONG_COLS and varies_by_batch(product, operand)
 
 
 cdef void _split_in_place(Plan* plan, const Product* product, Py_ssize_t parts) noexcept nogil:
-    cdef int dimension = COLS if plan.side == READS_B else ROWS
+    cdef int dimension = COLS if plan.side == READS_B or (plan.side == READS_BOTH and product.m < product.n) else ROWS
     cdef Py_ssize_t depth_stride = product.views.of[<int>B].row_stride
-    if plan.side != READS_B:
+    if plan.side == READS_A:
         depth_stride = product.views.of[<int>A].col_stride
     if depth_stride != size_of(product.a_element):
         parts = min(parts, <Py_ssize_t>plan.threads)  # narrow strips of memory read slowly
@@ -126,18 +129,24 @@ cdef void make_plan(
 ) noexcept nogil:
     """For up to `threads` threads."""
     cdef Py_ssize_t most_rows
+    plan.side = in_place_side(product, machine.isa) if wishes.route == ANY_ROUTE else NEITHER
     _choose_method(plan, product, machine.isa)
     plan.threads, plan.shared_size, plan.helping_scratch.size, plan.window.ndim = threads, 0, 0, 3
     plan.window.spans[<int>COLS], plan.window.spans[<int>ROWS] = Span(0, product.n, 1), Span(0, product.m, 1)
     plan.window.spans[<int>BATCHES] = Span(0, product.batches, 1)
     plan.split.parts[<int>COLS] = plan.split.parts[<int>ROWS] = plan.split.parts[<int>BATCHES] = 1
     plan.split.is_static = False
-    plan.side = in_place_side(product, machine.isa) if wishes.route == ANY_ROUTE else NEITHER
     if plan.side != NEITHER:
         plan.route = IN_PLACE
         if threads > 1:
             _split_dynamically(plan, product)
-        lay_out_in_place(plan, product, machine)
+        plan.a_source, plan.strip_slack = A_IN_PLACE, 0
+        plan.kernel_finishes = plan.side == READS_BOTH and _stage_only_adds(plan, product) and (
+            product.n == 1 or product.views.of[<int>OUT].col_stride == 4)
+        if plan.side == READS_BOTH:
+            lay_out_small(plan, product)
+        else:
+            lay_out_in_place(plan, product, machine)
         return
 
     most_rows = choose_blocks(plan, product, wishes, machine)

@@ -1,12 +1,13 @@
 """Runs a product: arrange it, hire a crew, make the plan, and hand its window to the scheduler."""
 
 from acl_py._engine._arrange cimport GatheredRows, arrange
-from acl_py._engine._costs cimport microseconds_for
+from acl_py._engine._costs cimport READS_BOTH, microseconds_for
 from acl_py._engine._in_place cimport multiply_in_place
 from acl_py._engine._nest cimport multiply_blocks
 from acl_py._engine._observer cimport observer
 from acl_py._engine._plan cimport BATCHES, COLS, IN_PLACE, RING, ROWS, Plan, make_plan
 from acl_py._engine._ring_supply cimport RingRun, ring_run_destroy, ring_run_init, work_on_ring
+from acl_py._engine._small cimport multiply_small
 from acl_py._engine._worker cimport go_to_batch, worker_init
 from acl_py._ukernels._isa cimport machine
 from acl_py.runtime._crew cimport Crew, crew_dismiss, crew_fail, crew_hire, threads_worth
@@ -34,6 +35,9 @@ cdef struct Run:
 cdef void multiply_window(Worker* worker, const Extent* window) noexcept nogil:
     """For any route but the ring."""
     cdef Py_ssize_t batch
+    if worker.plan.side == READS_BOTH:
+        multiply_small(worker, window)
+        return
     for batch in range(window.spans[<int>BATCHES].start, window.spans[<int>BATCHES].end):
         go_to_batch(worker, batch)
         if worker.plan.route == IN_PLACE:

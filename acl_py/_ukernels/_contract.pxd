@@ -11,6 +11,7 @@ cdef extern from "ukernel.h" nogil:
         ACL_MAX_MR
         ACL_MAX_NR
         ACL_MERGE_OVERREAD
+        ACL_SMALL_DEPTH
         ACL_OUTLIER_MAX_DEPTH
 
     ctypedef struct acl_source:
@@ -109,7 +110,18 @@ cdef extern from "ukernel.h" nogil:
         const float* terms
         const float* bars
 
+    ctypedef struct acl_small:
+        acl_source a, b
+        int32_t a_zero, b_zero
+        Py_ssize_t count, a_step, b_step, out_step
+        const int32_t* start
+        char* out
+        Py_ssize_t out_stride
+        char* scratch
+
     ctypedef struct acl_loops:
+        int lanes
+        void (*multiply_small)(const acl_small*) noexcept nogil
         bint (*merge)(const acl_merge*) noexcept nogil
         void (*copy)(const acl_source*, char*, Py_ssize_t, Py_ssize_t, int) noexcept nogil
         void (*integer_gemv)(const acl_source*, const int16_t*, int32_t*) noexcept nogil

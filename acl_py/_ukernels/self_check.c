@@ -116,6 +116,18 @@ static void run_copy(const acl_loops *loops, const inputs *in, int variant, char
     loops->copy(&(acl_source){(const char *)in->words, lines, depth, depth * size, size, 0}, out, size, lines * size, size);
 }
 
+/* Variants: B by rows or by columns, narrow or wide. A narrow B by columns gives dot products. */
+static void run_small(const acl_loops *loops, const inputs *in, int variant, char *out)
+{
+    const int rows = 5, cols = variant & 1 ? 21 : 2, depth = 19;
+    const char *const data = (const char *)in->bytes;
+    _Alignas(64) char scratch[2048];
+    loops->multiply_small(&(acl_small){
+        {data, rows, depth, DEPTH_BYTES, 1, 0}, {data + COLS, cols, depth, variant & 2 ? depth : 1, variant & 2 ? 1 : COLS, 0x80},
+        .a_zero = 3, .b_zero = 250, .count = 1, .start = in->words, .out = out, .out_stride = 4 * cols, .scratch = scratch,
+    });
+}
+
 static void run_quantize(const acl_loops *loops, const inputs *in, int step, char *out)
 {
     float *const range = (float *)out + COLS;
@@ -152,6 +164,8 @@ const char *acl_self_check(const acl_isa *isa)
         return "output stage";
     if (!loop_agrees(run_copy, 4, isa->loops, &in))
         return "copy";
+    if (!loop_agrees(run_small, 4, isa->loops, &in))
+        return "kernel for small products";
     if (!loop_agrees(run_gemv, 4, isa->loops, &in))
         return "GEMV";
     if (!loop_agrees(run_quantize, 2, isa->loops, &in))

@@ -18,6 +18,8 @@
 #define ACL_MAX_NR 16
 /* The merge may read this many elements past the last column of its scratch inputs. */
 #define ACL_MERGE_OVERREAD 32
+/* The deepest small product, unless its depth is adjacent in both operands. */
+#define ACL_SMALL_DEPTH 64
 
 /* A strided block of an operand. `flip` (0 or 0x80) is xored into 8-bit elements as they are read,
  * which turns int8 into uint8 or back and moves the zero point by 128. */
@@ -157,8 +159,22 @@ typedef struct {
     const float *terms, *bars;
 } acl_sieve;
 
+/* `count` 8-bit products, each a step on from the last: start + (a - a_zero) (b - b_zero), as wrapping int32.
+ * The zero points are those of the unsigned values after the flip. */
+typedef struct {
+    acl_source a, b;
+    int32_t a_zero, b_zero;
+    ptrdiff_t count, a_step, b_step, out_step;
+    const int32_t *start; /* NULL, or a column vector */
+    char *out;            /* a row's elements are adjacent */
+    ptrdiff_t out_stride;
+    char *scratch;        /* (3 * a.lines + 2 * b.lines + 32) * (depth + 1) + ACL_SLACK bytes, up to ACL_SMALL_DEPTH */
+} acl_small;
+
 /* Vector loops that do not depend on a tile shape. */
 typedef struct {
+    int lanes; /* of 32 bits in a vector */
+    void (*multiply_small)(const acl_small *products);
     int (*merge)(const acl_merge *merge); /* returns 0 if a checked sum wrapped */
     /* Copies elements of 1, 2, 4 or 8 bytes from one layout to another, with no flip. */
     void (*copy)(const acl_source *source, char *to, ptrdiff_t line_stride, ptrdiff_t depth_stride, int size);

@@ -21,7 +21,7 @@ ACL_INLINE vsum multiply_step(vsum sum, const char *a, const int row, const char
 ACL_INLINE vsum finished_columns(const vsum *sums, const int row, const int index) { return sums[index]; }
 ACL_INLINE int panels_per_tile(const int rows) { return rows == 1 ? 4 : rows == 2 ? 2 : 1; }
 
-ACL_DEFINE_TILE_METHOD(acl_dotprod, "dotprod")
+ACL_DEFINE_TILE_METHOD(acl_dotprod, "dotprod", 70)
 
 const acl_isa acl_isa_dotprod = {
     .name = "dotprod", .features = ACL_ARM_DOTPROD, .integer = &acl_dotprod, .floating = &acl_neon_float,

@@ -26,7 +26,7 @@ ACL_INLINE vsum finished_columns(const vsum *sums, const int row, const int inde
 
 ACL_INLINE int panels_per_tile(const int rows) { return rows == 2 ? 2 : 1; }
 
-ACL_DEFINE_TILE_METHOD(acl_i8mm, "i8mm")
+ACL_DEFINE_TILE_METHOD(acl_i8mm, "i8mm", 120)
 
 const acl_isa acl_isa_i8mm = {
     .name = "i8mm", .features = ACL_ARM_I8MM, .integer = &acl_i8mm, .floating = &acl_neon_float,

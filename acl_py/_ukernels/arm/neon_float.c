@@ -20,4 +20,4 @@ ACL_INLINE vsum multiply_step(vsum sum, const char *a, const int row, const char
 ACL_INLINE vsum finished_columns(const vsum *sums, const int row, const int index) { return sums[index]; }
 ACL_INLINE int panels_per_tile(const int rows) { return rows == 1 ? 4 : rows == 2 ? 2 : 1; }
 
-ACL_DEFINE_TILE_METHOD(acl_neon_float, "neon-float")
+ACL_DEFINE_TILE_METHOD(acl_neon_float, "neon-float", 18)

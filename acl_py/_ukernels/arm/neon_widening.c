@@ -28,4 +28,4 @@ ACL_INLINE vsum finished_columns(const vsum *sums, const int row, const int inde
 
 ACL_INLINE int panels_per_tile(const int rows) { return rows == 1 ? 2 : 1; }
 
-ACL_DEFINE_TILE_METHOD(acl_neon_widening, "neon-widening")
+ACL_DEFINE_TILE_METHOD(acl_neon_widening, "neon-widening", 22)

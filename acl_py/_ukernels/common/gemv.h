@@ -3,14 +3,10 @@
 #define ACL_GEMV_H
 
 #include "dots.h"
+#include "interleave.h"
 
 /* Rows of memory read side by side. Integer sums wrap, hence the unsigned accumulators. */
 enum { GEMV_STREAMS = 8 };
-
-ACL_INLINE uint32_t integer_term(const acl_source *m, ptrdiff_t line, ptrdiff_t depth, const int16_t *x)
-{
-    return (uint32_t)(((uint8_t)m->data[line * m->line_stride + depth * m->depth_stride] ^ m->flip) * x[depth]);
-}
 
 ACL_INLINE float float_term(const acl_source *m, ptrdiff_t line, ptrdiff_t depth, const float *x)
 {
@@ -46,29 +42,52 @@ ACL_INLINE void float_dots(const acl_source *m, ptrdiff_t line, const float *x, 
     }
 }
 
-/* Lines are adjacent: adds `count` scaled rows of memory to the sums. A 32-bit lane holds two
- * lines, so a multiplier in one half picks out one of them: over the `whole` vector part, each
- * 2 * LANES sums are kept as the even lines, then the odd ones. */
-ACL_INLINE void integer_rows(const acl_source *m, ptrdiff_t depth, const int16_t *x, uint32_t *sums,
-                             ptrdiff_t whole, const int count)
+/* Lines are adjacent. Adds 16 of them, from two rows of memory, times the pair in each lane of `factors`. */
+ACL_INLINE void add_row_pair(vuint *sums, const char *first, const char *second, uint8_t flip, vint factors)
 {
-    vint even_x[GEMV_STREAMS / 2], odd_x[GEMV_STREAMS / 2];
-    ACL_UNROLL for (int i = 0; i < count; i++) {
-        even_x[i] = splat_int((uint16_t)x[depth + i]);
-        odd_x[i] = (vint)((vuint)even_x[i] << 16);
+    bytes16 rows[2];
+    memcpy(&rows[0], first, 16), memcpy(&rows[1], second, 16);
+    rows[0] ^= flip, rows[1] ^= flip;
+    interleave(rows, 2, 1);
+    ACL_UNROLL for (int v = 0; v < 16 / LANES; v++)
+        sums[v] += (vuint)dot_pairs((vint)load_widened((const char *)rows + 2 * LANES * v), factors);
+}
+
+/* A few rows of memory side by side, through all the lines up to `end`. */
+ACL_INLINE void integer_rows(const acl_source *m, ptrdiff_t depth, const int16_t *x, uint32_t *sums, ptrdiff_t end)
+{
+    const char *from = m->data + depth * m->depth_stride;
+    vint factors[GEMV_STREAMS / 2];
+    ACL_UNROLL for (int i = 0; i < GEMV_STREAMS / 2; i++) factors[i] = splat_word(x + depth + 2 * i);
+    for (ptrdiff_t line = 0; line < end; line += 16, from += 16) {
+        vuint acc[16 / LANES];
+        ACL_UNROLL for (int v = 0; v < 16 / LANES; v++) acc[v] = load_uint(sums + line + v * LANES);
+        ACL_UNROLL for (int i = 0; i < GEMV_STREAMS; i += 2)
+            add_row_pair(acc, from + i * m->depth_stride, from + (i + 1) * m->depth_stride, m->flip, factors[i / 2]);
+        ACL_UNROLL for (int v = 0; v < 16 / LANES; v++) store_int(sums + line + v * LANES, (vint)acc[v]);
     }
-    for (ptrdiff_t line = 0; line < whole; line += 2 * LANES) {
-        vuint even = load_uint(sums + line), odd = load_uint(sums + line + LANES);
-        ACL_UNROLL for (int i = 0; i < count; i++) {
-            const vint values = (vint)(load_widened(m->data + (depth + i) * m->depth_stride + line) ^ m->flip);
-            even += (vuint)dot_pairs(values, even_x[i]);
-            odd += (vuint)dot_pairs(values, odd_x[i]);
-        }
-        store_int(sums + line, (vint)even);
-        store_int(sums + line + LANES, (vint)odd);
+}
+
+/* Up to 16 lines, from `depth` to the end, with their sums in registers. Where there are fewer, the load starts at
+ * earlier lines or runs on, and the lanes of those are dropped. */
+ACL_INLINE void integer_columns(const acl_source *m, ptrdiff_t line, ptrdiff_t depth, const int16_t *x, uint32_t *sums)
+{
+    const ptrdiff_t first = m->lines < 16 ? 0 : acl_min(line, m->lines - 16), stride = m->depth_stride;
+    const ptrdiff_t readable = m->lines < 16 ? depth_read_on(m, 0, 16) : m->depth, count = acl_min(m->lines, 16);
+    const char *const from = m->data + first;
+    vuint acc[16 / LANES] = {{0}};
+    uint32_t found[16];
+    for (; depth + 2 <= readable; depth += 2)
+        add_row_pair(acc, from + depth * stride, from + (depth + 1) * stride, m->flip, splat_word(x + depth));
+    for (; depth < m->depth; depth++) {
+        char spare[16] = {0};
+        const char *row = from + depth * stride;
+        if (count < 16 && !can_read_on(row, last_element(m), 16))
+            copy_short(spare, row, count), row = spare;
+        add_row_pair(acc, row, row, m->flip, splat_int((uint16_t)x[depth]));
     }
-    for (ptrdiff_t line = whole; line < m->lines; line++)
-        ACL_UNROLL for (int i = 0; i < count; i++) sums[line] += integer_term(m, line, depth + i, x);
+    ACL_UNROLL for (int v = 0; v < 16 / LANES; v++) store_int(found + v * LANES, (vint)acc[v]);
+    for (ptrdiff_t i = line - first; i < count; i++) sums[first + i] += found[i];
 }
 
 ACL_INLINE void float_rows(const acl_source *m, ptrdiff_t depth, const float *x, float *sums, const int count)
@@ -95,16 +114,11 @@ static void integer_gemv(const acl_source *matrix, const int16_t *x, int32_t *si
         integer_dots(&m, x, signed_sums, NULL, 1, 0);
         return;
     }
-    const ptrdiff_t whole = m.lines - m.lines % (2 * LANES);
+    const ptrdiff_t whole = m.lines & -16;
     memset(sums, 0, 4 * m.lines);
-    for (; i + GEMV_STREAMS / 2 <= m.depth; i += GEMV_STREAMS / 2)
-        integer_rows(&m, i, x, sums, whole, GEMV_STREAMS / 2);
-    for (; i < m.depth; i++) integer_rows(&m, i, x, sums, whole, 1);
-    for (ptrdiff_t line = 0; line < whole; line += 2 * LANES) {
-        const vuint even = load_uint(sums + line), odd = load_uint(sums + line + LANES);
-        for (int lane = 0; lane < LANES; lane++)
-            sums[line + 2 * lane] = even[lane], sums[line + 2 * lane + 1] = odd[lane];
-    }
+    for (; whole && i + GEMV_STREAMS <= m.depth; i += GEMV_STREAMS) integer_rows(&m, i, x, sums, whole);
+    for (ptrdiff_t line = i < m.depth ? 0 : whole; line < m.lines; line += 16)
+        integer_columns(&m, line, line < whole ? i : 0, x, sums);
 }
 
 static void float_gemv(const acl_source *matrix, const float *x, float *sums)

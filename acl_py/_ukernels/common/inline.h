@@ -35,12 +35,24 @@ ACL_INLINE void copy_short(char *to, const char *from, ptrdiff_t size)
     }
 }
 
-/* Whether `size` bytes from `offset` on may be loaded, though only the first are elements: they end before the
- * source's last element does, on the page that they start on. */
-ACL_INLINE int can_overread(const acl_source *s, ptrdiff_t offset, const int size)
+/* Whether `size` bytes at `from` may be loaded, though only the first are elements: they end no later than the
+ * array's `last` element, on the page that they start on. */
+ACL_INLINE int can_read_on(const char *from, const char *last, const int size)
 {
-    const ptrdiff_t last = (s->lines - 1) * s->line_stride + (s->depth - 1) * s->depth_stride;
-    return offset + size - 1 <= last && (uintptr_t)(s->data + offset) % 4096 <= 4096u - size;
+    return (uintptr_t)from + size - 1 <= (uintptr_t)last && (uintptr_t)from % 4096 <= 4096u - size;
+}
+
+ACL_INLINE const char *last_element(const acl_source *s)
+{
+    return s->data + (s->lines - 1) * s->line_stride + (s->depth - 1) * s->depth_stride;
+}
+
+/* How many steps of depth of a source whose lines are adjacent may each be loaded as `size` bytes from `offset` on.
+ * Steps of under a page leave no page between them unmapped. */
+ACL_INLINE ptrdiff_t depth_read_on(const acl_source *s, ptrdiff_t offset, const int size)
+{
+    const ptrdiff_t room = last_element(s) + 1 - (s->data + offset) - size;
+    return room < 0 || s->depth_stride <= 0 || s->depth_stride > 4096 ? 0 : acl_min(room / s->depth_stride + 1, s->depth);
 }
 
 /* What to add to a prefetch pointer at each of `steps` steps, so that it covers the strip's hint. */

@@ -27,7 +27,8 @@ ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size
 #include "merge.h"
 #include "quantize.h"
 #include "sift.h"
+#include "small.h"
 
 #define ACL_LOOPS_WITH(integer_gemv) \
-    {merge, copy, integer_gemv, float_gemv, find_range, quantize, dequantize, sum_squares, sift}
+    {LANES, multiply_small, merge, copy, integer_gemv, float_gemv, find_range, quantize, dequantize, sum_squares, sift}
 #define ACL_LOOPS ACL_LOOPS_WITH(integer_gemv)

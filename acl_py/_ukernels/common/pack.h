@@ -29,6 +29,9 @@ static __attribute__((noinline, unused)) bytes16 gather(const char *from, ptrdif
     return v;
 }
 
+/* What the caller of a load knows: nothing, that all 16 bytes are elements, or that they may at least be read. */
+enum { UNKNOWN, WHOLE, READABLE };
+
 /* Up to 16 bytes' worth of the `count` elements at data + offset; zeros where they run out. */
 ACL_INLINE bytes16 load_elements(const acl_source *s, ptrdiff_t offset, ptrdiff_t stride, ptrdiff_t count,
                                  const int item, const int whole)
@@ -37,8 +40,8 @@ ACL_INLINE bytes16 load_elements(const acl_source *s, ptrdiff_t offset, ptrdiff_
     bytes16 v = {0};
     if (!whole && count <= 0)
         return v;
-    const int is_full = whole || count >= 16 / item;
-    if (!whole && (stride != item || (!is_full && !can_overread(s, offset, 16))))
+    const int is_full = whole == WHOLE || count >= 16 / item;
+    if (!whole && (stride != item || (!is_full && !can_read_on(s->data + offset, last_element(s), 16))))
         return gather(s->data + offset, stride, count, item, s->flip);
     memcpy(&v, s->data + offset, 16);
     v = item == 1 ? v ^ s->flip : v;
@@ -144,14 +147,14 @@ ACL_INLINE void copy_lines(const acl_source *s, char *panel, ptrdiff_t first, in
         for (; at + 64 <= own; at += 64) {
             __builtin_prefetch(s->data + start + l.width * s->line_stride + at, 0, 2);
             ACL_UNROLL for (int i = 0; i < 64; i += 16) {
-                const bytes16 v = load_elements(s, start + at + i, l.item, 0, l.item, 1);
+                const bytes16 v = load_elements(s, start + at + i, l.item, 0, l.item, WHOLE);
                 store_packed(panel, (at + i) * l.width + 16 * line, v, l.widen);
                 if (wants_sums)
                     total += sum_bytes(v ^ to_unsigned);
             }
         }
         for (; at < size; at += 16) {
-            const bytes16 v = load_elements(s, start + at, l.item, (own - at) / l.item, l.item, 0);
+            const bytes16 v = load_elements(s, start + at, l.item, (own - at) / l.item, l.item, UNKNOWN);
             store_packed(panel, at * l.width + 16 * line, v, l.widen);
             if (wants_sums)
                 total += sum_bytes(v ^ to_unsigned);
@@ -171,9 +174,9 @@ ACL_INLINE void pack_along_depth(const acl_source *s, char *panel, ptrdiff_t lin
             if (depth % (4 * step) == 0)
                 for (int i = l.width; i < 2 * l.width; i++)
                     __builtin_prefetch(s->data + (line + i) * s->line_stride + depth * l.item, 0, 2);
-            pack_step_along_depth(s, panel, line, depth, l, 1);
+            pack_step_along_depth(s, panel, line, depth, l, WHOLE);
         }
-    for (; depth < s->depth; depth += step) pack_step_along_depth(s, panel, line, depth, l, 0);
+    for (; depth < s->depth; depth += step) pack_step_along_depth(s, panel, line, depth, l, UNKNOWN);
 }
 
 /* Depth is the outer loop, so that the source is read in the order in which it is stored. */
@@ -181,20 +184,28 @@ ACL_INLINE void pack_along_lines(const acl_source *s, char *panels, ptrdiff_t pa
 {
     const int step = l.group < 4 ? 4 : l.group, per_load = 16 / l.item, rows_ahead = 16;
     const int lines_read = (l.width + per_load - 1) / per_load * per_load;
+    const ptrdiff_t first_partial = s->lines < lines_read ? 0 : ((s->lines - lines_read) / l.width + 1) * l.width;
+    const ptrdiff_t readable_depth = depth_read_on(s, first_partial * l.item, 16);
+    const ptrdiff_t prefetched = s->depth_stride > 64 ? acl_min(s->lines * l.item, 512) : 0;
     for (ptrdiff_t depth = 0; depth < s->depth; depth += step) {
         /* Short runs far apart are a pattern that hardware prefetchers miss. */
-        for (ptrdiff_t ahead = depth + rows_ahead; ahead < acl_min(depth + rows_ahead + step, s->depth); ahead++)
-            for (ptrdiff_t offset = 0; offset < acl_min(s->lines * l.item, 512); offset += 64)
+        for (ptrdiff_t offset = 0; offset < prefetched; offset += 64)
+            for (ptrdiff_t ahead = depth + rows_ahead; ahead < acl_min(depth + rows_ahead + step, s->depth); ahead++)
                 __builtin_prefetch(s->data + ahead * s->depth_stride + offset, 0, 2);
         char *panel = panels;
         ptrdiff_t line = 0;
         if (depth + step <= s->depth)
             for (; line + lines_read <= s->lines; line += l.width, panel += panel_stride)
                 ACL_UNROLL for (int i = 0; i < step; i += l.group)
-                    pack_step_along_lines(s, panel, line, depth + i, l, 1);
+                    pack_step_along_lines(s, panel, line, depth + i, l, WHOLE);
+        if (l.width <= per_load && line < s->lines && depth + step <= readable_depth) {
+            ACL_UNROLL for (int i = 0; i < step; i += l.group)
+                pack_step_along_lines(s, panel, line, depth + i, l, READABLE);
+            line += l.width, panel += panel_stride;
+        }
         for (; line < s->lines; line += l.width, panel += panel_stride)
             for (ptrdiff_t d = depth; d < acl_min(depth + step, s->depth); d += l.group)
-                pack_step_along_lines(s, panel, line, d, l, 0);
+                pack_step_along_lines(s, panel, line, d, l, UNKNOWN);
     }
 }
 

@@ -34,8 +34,8 @@ enum { THIN_GROUP = ROWS_PER_SUM == 1 ? 16 / ITEM : GROUP };
 ACL_DEFINE_PACK(pack_a, .width = MR, .group = GROUP, .item = ITEM, .is_signed = A_IS_SIGNED)
 ACL_DEFINE_PACK(pack_thin, .width = ROWS_PER_SUM, .group = THIN_GROUP, .item = ITEM, .is_signed = A_IS_SIGNED)
 
-#define ACL_DEFINE_TILE_METHOD(symbol, label)                                                                      \
+#define ACL_DEFINE_TILE_METHOD(symbol, label, rate)                                                                \
     static const acl_method thin = {.name = label, TILE_FIELDS, TILE_A(ROWS_PER_SUM, THIN_GROUP),                  \
                                     .a_is_signed = A_IS_SIGNED, .pack_a = pack_thin, .multiply = multiply_thin};   \
     const acl_method symbol = {.name = label, TILE_FIELDS, TILE_A(MR, GROUP), .a_is_signed = A_IS_SIGNED,          \
-                               .pack_a = pack_a, .multiply = multiply, .thin = &thin};
+                               .pack_a = pack_a, .multiply = multiply, .thin = &thin, .speed = rate};
