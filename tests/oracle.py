@@ -1,9 +1,11 @@
-"""The arithmetic, written the slow and obvious way, sharing nothing with acl_py."""
+"""The arithmetic, written the slow and obvious way, sharing only the activations' tables with acl_py."""
 
 import math
 from fractions import Fraction
 
 import numpy as np
+
+from acl_py._bind._curves import CURVES
 
 SIGN_PAIRS = [(a, b) for a in (np.uint8, np.int8) for b in (np.int8, np.uint8)]
 
@@ -73,14 +75,37 @@ def requantize(x, scale=None, zero_point=0, dtype=np.int8, rounding="onnx", clam
     return (result if clamp is None else np.clip(result, *clamp)).astype(dtype)
 
 
+def fused(a, b, c):
+    """float32 a * b + c with one rounding: in float64, rounded to odd, and from there."""
+    with np.errstate(all="ignore"):
+        product, c = np.broadcast_arrays(np.asarray(a, np.float64) * b, np.asarray(c, np.float64))
+        total = np.asarray(product + c)
+        kept = total - product
+        error = (product - (total - kept)) + (c - kept)
+        is_even_and_inexact = (total.view(np.int64) % 2 == 0) & (np.abs(error) > 0)
+        return np.where(is_even_and_inexact, np.nextafter(total, error * np.inf), total).astype(np.float32)
+
+
+def _smooth(x, curve):
+    (limit, slope, bend), coefficients = curve[:3], curve[3:].reshape(5, 16)
+    t = np.minimum(np.abs(x), limit)
+    piece, tail = fused(t, fused(t, bend, slope), 1.5 * 2**23).view(np.int32) % 16, 0
+    for row in coefficients:
+        tail = fused(tail, t, row[piece])
+    return fused(-t, tail, np.where(x < 0, 0, x))
+
+
 def activate(x, activation):
+    if activation in CURVES:
+        return _smooth(x.astype(np.float32), CURVES[activation])
     bounds = {None: (-np.inf, np.inf), "relu": (0, np.inf), "relu6": (0, 6)}.get(activation, activation)
     return np.clip(x, *np.array(bounds, x.dtype))
 
 
 def dequantize(x, a_scale=1.0, b_scale=1.0, bias=None, activation=None):
-    scale = per_row(a_scale).astype(np.float32) * per_column(b_scale).astype(np.float32)
-    result = np.asarray(x).astype(np.float32) * scale
+    with np.errstate(over="ignore"):
+        scale = per_row(a_scale).astype(np.float32) * per_column(b_scale).astype(np.float32)
+        result = np.asarray(x).astype(np.float32) * np.where(np.asarray(x) == 0, np.sign(scale), scale)
     return activate(result if bias is None else result + per_column(bias).astype(np.float32), activation)
 
 

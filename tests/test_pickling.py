@@ -88,8 +88,8 @@ def test_a_pickle_names_nothing_but_the_loader(kind):
 @every_kind
 def test_a_newer_format_is_refused_by_name(kind):
     load, (name, _, fields) = SAMPLES[kind][0].__reduce__()
-    with pytest.raises(pickle.UnpicklingError, match=f"{name} was stored in format 2"):
-        load(name, 2, fields)
+    with pytest.raises(pickle.UnpicklingError, match=f"{name} was stored in format 3"):
+        load(name, 3, fields)
 
 
 @every_kind

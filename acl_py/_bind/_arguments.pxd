@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t
 from acl_py._engine._product cimport MAX_AXES, OPERANDS, Product
 from acl_py._engine._rules cimport Extremes
 from acl_py._engine._run cimport Options
+from acl_py._ukernels._contract cimport acl_stage
 
 
 cdef class Arguments:
@@ -34,5 +35,6 @@ cdef class Arguments:
     cdef int _bind_parameter(self, int operand, str name, cnp.ndarray array) except -1
     cdef void _set_batch_strides(self, int operand, cnp.ndarray array, int ndim) noexcept
 
+cdef int set_activation(acl_stage* stage, activation) except -1
 cdef Arguments new_arguments(str out_name, bint copies_overlap)
 cdef object bind_matmul(Arguments arguments, a, b, a_zero_point, b_zero_point, bias, stage, dtype, out, accumulate)

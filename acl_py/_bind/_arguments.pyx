@@ -56,12 +56,14 @@ from acl_py._ukernels._contract cimport (
     ACL_STAGE_ONNX,
     ACL_STAGE_RUY,
     ACL_STAGE_TWICE_UP,
+    acl_curve,
     acl_stage,
 )
 from acl_py.runtime._integers cimport checked_integer
 from acl_py.runtime._status cimport OVERFLOW, Status, raise_for
 
 from acl_py._bind import _values
+from acl_py._bind._curves import CURVES
 from acl_py._bind._stages import Dequantize, Requantize
 
 cnp.import_array()
@@ -102,6 +104,17 @@ cdef str _overflow_message(const acl_stage* stage, bint has_out):
     if stage.out_size == 8:
         return f"{what} does not fit int64"
     return f"{what} does not fit int32; such sums need {'an int64 out' if has_out else 'dtype=np.int64'}"
+
+
+cdef const acl_curve* _curve_of(activation) except? NULL:
+    curve = CURVES.get(activation) if isinstance(activation, str) else None
+    return NULL if curve is None else <acl_curve*>(<cnp.ndarray>curve).data
+
+
+cdef int set_activation(acl_stage* stage, activation) except -1:
+    stage.float_low, stage.float_high = _values.activation_bounds(activation)
+    stage.curve = _curve_of(activation)
+    return 0
 
 
 cdef Arguments new_arguments(str out_name, bint copies_overlap):
@@ -257,7 +270,7 @@ cdef class Arguments:
 
     cdef int bind_activation(self, activation) except -1:
         if activation is not None:
-            self.product.stage.float_low, self.product.stage.float_high = _values.activation_bounds(activation)
+            set_activation(&self.product.stage, activation)
         return 0
 
     cdef int check_result(self, dtype) except -1:
@@ -300,6 +313,7 @@ cdef object _bind_stage(Arguments arguments, stage):
     cdef acl_stage* bound = &arguments.product.stage
     if isinstance(stage, Dequantize):
         set_dequantize(bound, stage._bounds[0], stage._bounds[1])
+        bound.curve = _curve_of(stage.activation)
         arguments.bind_floats(ROW_SCALE, "a_scale", stage.a_scale)
         arguments.bind_floats(COL_SCALE, "b_scale", stage.b_scale)
         if stage.bias is not None:

@@ -146,7 +146,9 @@ class Requantize(_Immutable):
         return {**fields, **output, "clamp": self.clamp}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _stored.reduce("Requantize", **self._fields())
+        factor = self.multiplier if self.scale is None else self._given_scale
+        is_old = self.rounding != "twice_up" and _values.fits_format_1(None, np.asarray(factor))
+        return _stored.reduce("Requantize", 1 if is_old else 2, **self._fields())
 
     def __repr__(self) -> str:
         return _call_text("Requantize.fixed_point" if self.scale is None else "Requantize", self._fields())
@@ -156,7 +158,8 @@ class Dequantize(_Immutable):
     """Give float32 `activation(sum * (a_scale * b_scale) + bias)`.
 
     A 1-D `a_scale` is per row, a 1-D `b_scale` or `bias` per column. With more axes they broadcast to
-    `(..., M, 1)` and `(..., 1, N)`. `activation` is None, "relu", "relu6" or `(low, high)`.
+    `(..., M, 1)` and `(..., 1, N)`. `activation` is None, "relu", "relu6", `(low, high)`, "gelu", "gelu_tanh"
+    or "silu".
     """
 
     __slots__ = ("_bounds", "a_scale", "activation", "b_scale", "bias")
@@ -190,7 +193,8 @@ class Dequantize(_Immutable):
         return {"a_scale": self.a_scale, "b_scale": self.b_scale, "bias": self.bias, "activation": self.activation}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _stored.reduce("Dequantize", **self._fields())
+        is_old = _values.fits_format_1(self.activation, self.a_scale, self.b_scale)
+        return _stored.reduce("Dequantize", 1 if is_old else 2, **self._fields())
 
     def __repr__(self) -> str:
         return _call_text("Dequantize", self._fields())

@@ -9,10 +9,11 @@ from numpy.typing import DTypeLike, NDArray
 
 from acl_py._bind import _slabs
 from acl_py._bind._arrays import read_array
+from acl_py._bind._curves import CURVES
 
 Activation: TypeAlias = str | tuple[float, float] | None
 
-_NAMED_ACTIVATIONS = {"relu": (0.0, math.inf), "relu6": (0.0, 6.0)}
+_NAMED_ACTIVATIONS = {"relu": (0.0, math.inf), "relu6": (0.0, 6.0), **dict.fromkeys(CURVES, (-math.inf, math.inf))}
 
 
 def frozen(array: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
@@ -121,7 +122,8 @@ def checked_bounds(name: str, value: Any) -> tuple[float, float]:
 
 def checked_activation(activation: object) -> Activation:
     if isinstance(activation, str) and activation not in _NAMED_ACTIVATIONS:
-        raise ValueError(f"activation must be None, 'relu', 'relu6' or (low, high), not {activation!r}")
+        names = ", ".join(map(repr, _NAMED_ACTIVATIONS))
+        raise ValueError(f"activation must be None, {names} or (low, high), not {activation!r}")
     if activation is None or isinstance(activation, str):
         return activation
     return checked_bounds("activation", activation)
@@ -132,3 +134,7 @@ def activation_bounds(activation: object) -> tuple[float, float]:
     if checked is None:
         return -math.inf, math.inf
     return _NAMED_ACTIVATIONS[checked] if isinstance(checked, str) else checked
+
+
+def fits_format_1(activation: Activation, *scales: NDArray[Any]) -> bool:
+    return activation not in CURVES and not any((_slabs.without_repeats(scale) < 0).any() for scale in scales)

@@ -139,6 +139,9 @@ cdef void output_select_columns(Output* output, Py_ssize_t first, Py_ssize_t col
         merge.col_scale = <float*>_load_columns(output, FACTORS, COL_SCALE, 0)
     if stage_reads(merge.stage.kind, COL_BIAS):
         output.start = merge.col_bias = <float*>_load_columns(output, ADDENDS, COL_BIAS, 0)
+    if merge.stage.terms:
+        merge.col_factors = output.views.col_factors.data + 4 * first
+        merge.col_factor_stride = output.views.col_factors.row_stride
 
 
 cdef void _select_rows(Output* output, const Tile* strip, const int64_t* sums) noexcept nogil:
@@ -150,6 +153,8 @@ cdef void _select_rows(Output* output, const Tile* strip, const int64_t* sums) n
         (<int32_t*>merge.row_term)[row] = <int32_t>row_term(sums[row], output.product.k, merge.row_zero[row])
     if gives_floats(merge.stage.kind):
         _load_rows(output, merge.row_scale, ROW_SCALE, strip, 0)
+    if merge.stage.terms:
+        merge.row_factors = <float*>(<size_t>output.views.row_factors.data + strip.first_row * 4 * merge.stage.terms)
 
 
 cdef inline bint _finish(Output* output, const Tile* sums, char* to, Py_ssize_t stride) noexcept nogil:

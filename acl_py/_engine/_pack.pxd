@@ -13,3 +13,4 @@ cdef void packed_free(Packed* packed) noexcept nogil
 cdef Py_ssize_t packed_outlier_count(const Packed* packed) noexcept nogil
 cdef Py_ssize_t packed_nbytes(const Packed* packed) noexcept nogil
 cdef Status packed_restore(const Packed* packed, char* plain) noexcept nogil
+cdef void packed_restore_column(const Packed* packed, Py_ssize_t col, char* line) noexcept nogil

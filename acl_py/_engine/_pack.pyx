@@ -8,7 +8,7 @@ from libc.string cimport memcpy, memset
 
 from acl_py._engine._blocks cimport spaced
 from acl_py._engine._costs cimport MOST_VECTORS, plain_method
-from acl_py._engine._product cimport B, FLOAT32, Views, element_at, locate_batch, size_of
+from acl_py._engine._product cimport B, FLOAT32, UINT8, Views, element_at, locate_batch, size_of
 from acl_py._engine._rules cimport b_shift_of, flip_of
 from acl_py._ukernels._contract cimport (
     ACL_DEPTH_ALIGN,
@@ -277,3 +277,22 @@ cdef Status packed_restore(const Packed* packed, char* plain) noexcept nogil:
     _hire(&packing, DEFAULT_THREADS, True)
     _for_all_panels(&packing, _restore_part)
     return crew_dismiss(&packing.crew)
+
+
+cdef void packed_restore_column(const Packed* packed, Py_ssize_t col, char* line) noexcept nogil:
+    """Write the original values of one column of a single 8-bit matrix."""
+    cdef Py_ssize_t nr = packed.method.nr, group = packed.method.b_group, panel = col // nr, k = packed.k, i
+    cdef Py_ssize_t quads = k // 4 if group % 4 == 0 else 0
+    cdef const char* values = packed.data + panel * packed.panel_stride + col % nr * group
+    cdef const acl_outlier* outlier
+    for i in range(quads):
+        memcpy(line + 4 * i, values + (4 * i & -group) * nr + (4 * i & group - 1), 4)
+    for i in range(4 * quads, k):
+        line[i] = values[(i & -group) * nr + (i & group - 1)]
+    if packed.outlier_starts:
+        for i in range(packed.outlier_starts[panel], packed.outlier_starts[panel + 1]):
+            outlier = packed.outliers + i
+            if outlier.column == col - panel * nr:
+                line[4 * <Py_ssize_t>outlier.quad + outlier.lane] = <char>outlier.value
+    for i in range(k if packed.element == UINT8 else 0):
+        line[i] ^= <char>flip_of(b_shift_of(UINT8))

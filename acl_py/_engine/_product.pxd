@@ -60,6 +60,7 @@ cdef struct View:
 
 cdef struct Views:
     View[<int>OPERANDS] of
+    View row_factors, col_factors  # of the stage's terms, a row and a column for each; a source of rows makes the first
 
 # One or more K x N matrices, as consecutive panels that each span the whole of K.
 cdef struct Packed:
@@ -151,6 +152,7 @@ cdef inline void product_init(Product* product, Element a, Element b) noexcept n
     stage.kind, stage.out_size = ACL_STAGE_FLOAT if a == FLOAT32 else ACL_STAGE_INTEGER, 4
     stage.alpha, stage.beta, stage.is_checked, stage.zero_point, stage.low, stage.high = 1, 0, False, 0, 0, 0
     stage.float_beta, stage.float_low, stage.float_high = 0, -INFINITY, INFINITY
+    stage.terms, stage.curve = 0, NULL
     product.bias_size, product.wide, product.is_swapped, product.is_symmetric = 4, False, False, False
     product.period, product.batch_axes, product.batches = 0, 0, 1
 

@@ -120,7 +120,7 @@ cdef inline bint reads_out(const acl_stage* stage) noexcept nogil:
 
 cdef inline bint changes_floats(const acl_stage* stage) noexcept nogil:
     """Whether anything follows the bias."""
-    return stage.float_low != -INFINITY or stage.float_high != INFINITY
+    return stage.float_low != -INFINITY or stage.float_high != INFINITY or stage.terms or stage.curve != NULL
 
 
 cdef inline void set_accumulate(acl_stage* stage, bint is_checked) noexcept nogil:

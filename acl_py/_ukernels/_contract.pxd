@@ -40,6 +40,15 @@ cdef extern from "ukernel.h" nogil:
         uint16_t quad
         uint8_t lane, column
 
+    ctypedef struct acl_rows:
+        const char* real
+        Py_ssize_t real_stride, rows, depth
+        char* quantized
+        Py_ssize_t quantized_stride
+        float* scale
+        int32_t* zero_point
+        const acl_method* method
+
     ctypedef struct acl_method:
         const char* name
         int mr, nr, a_group, b_group, a_group_bytes, b_group_bytes, speed
@@ -47,6 +56,7 @@ cdef extern from "ukernel.h" nogil:
         void (*pack_a)(const acl_source*, char*, Py_ssize_t, int32_t*) noexcept nogil
         void (*pack_b)(const acl_source*, char*, Py_ssize_t, int32_t*) noexcept nogil
         void (*multiply)(const acl_strip*) noexcept nogil
+        bint (*round_rows)(const acl_rows*) noexcept nogil
         const acl_method* thin
         Py_ssize_t (*split)(char*, Py_ssize_t, acl_outlier*) noexcept nogil
         void (*remedy)(const acl_strip*, const acl_outlier*, const int64_t*, Py_ssize_t) noexcept nogil
@@ -61,6 +71,8 @@ cdef extern from "ukernel.h" nogil:
         ACL_STAGE_DEQUANTIZE
         ACL_STAGE_FLOAT
 
+    ctypedef struct acl_curve
+
     ctypedef struct acl_stage:
         acl_stage_kind kind
         int out_size
@@ -68,6 +80,8 @@ cdef extern from "ukernel.h" nogil:
         bint is_checked
         int32_t zero_point, low, high
         float float_beta, float_low, float_high
+        int terms
+        const acl_curve* curve
 
     ctypedef struct acl_merge:
         acl_stage stage
@@ -87,6 +101,9 @@ cdef extern from "ukernel.h" nogil:
         const float* row_scale
         const float* col_scale
         const float* col_bias
+        const float* row_factors
+        const char* col_factors
+        Py_ssize_t col_factor_stride
 
     ctypedef struct acl_run:
         char* real
@@ -119,6 +136,13 @@ cdef extern from "ukernel.h" nogil:
         Py_ssize_t out_stride
         char* scratch
 
+    ctypedef struct acl_rotation:
+        const char* source
+        float* to
+        const float* factors
+        Py_ssize_t count
+        int run
+
     ctypedef struct acl_loops:
         int lanes
         void (*multiply_small)(const acl_small*) noexcept nogil
@@ -128,6 +152,8 @@ cdef extern from "ukernel.h" nogil:
         void (*float_gemv)(const acl_source*, const float*, float*) noexcept nogil
         bint (*find_range)(const acl_run*, float*, float*) noexcept nogil
         bint (*quantize)(const acl_run*) noexcept nogil
+        bint (*quantize_rows)(const acl_rows*) noexcept nogil
+        void (*rotate)(const acl_rotation*) noexcept nogil
         void (*dequantize)(const acl_run*) noexcept nogil
         void (*sum_squares)(const acl_source*, int32_t*, const int16_t*, int32_t*) noexcept nogil
         Py_ssize_t (*sift)(acl_sieve*, uint16_t*) noexcept nogil
@@ -139,6 +165,7 @@ cdef extern from "ukernel.h" nogil:
         const acl_method* integer
         const acl_method* const* guarded
         const acl_method* floating
+        const acl_method* blocks
         const acl_loops* loops
 
 

@@ -139,6 +139,25 @@ static void run_quantize(const acl_loops *loops, const inputs *in, int step, cha
     loops->dequantize(&run);
 }
 
+static void run_rows(const acl_loops *loops, const inputs *in, int variant, char *out)
+{
+    float *const rotated = (float *)out, *const scale = rotated + COLS;
+    loops->rotate(&(acl_rotation){(const char *)in->reals, rotated, in->scales, COLS, variant ? 128 : 4});
+    loops->quantize_rows(&(acl_rows){out, 4, 2, COLS - 1, (char *)(scale + 4), COLS, scale, (int32_t *)scale + 2, NULL});
+}
+
+static void run_curve(const acl_loops *loops, const inputs *in, int terms, char *out)
+{
+    acl_curve curve = {.limit = 90, .slope = 0.17f};
+    memcpy(curve.coefficients, in->reals + COLS, sizeof curve.coefficients);
+    loops->merge(&(acl_merge){
+        .stage = {.kind = ACL_STAGE_FLOAT, .out_size = 4, .terms = terms, .curve = &curve},
+        .rows = LOOP_ROWS, .cols = COLS, .acc = in->reals, .acc_stride = PADDED_COLS, .out = out, .out_stride = 4 * COLS,
+        .row_scale = in->scales, .col_scale = in->scales, .col_bias = in->reals,
+        .row_factors = in->scales + 3, .col_factors = (const char *)in->reals, .col_factor_stride = 4,
+    });
+}
+
 static int loop_agrees(void (*run)(const acl_loops *, const inputs *, int, char *), int variants,
                        const acl_loops *loops, const inputs *in)
 {
@@ -170,5 +189,9 @@ const char *acl_self_check(const acl_isa *isa)
         return "GEMV";
     if (!loop_agrees(run_quantize, 2, isa->loops, &in))
         return "quantization";
+    if (!loop_agrees(run_rows, 2, isa->loops, &in))
+        return "rotation or rounding of rows";
+    if (!loop_agrees(run_curve, 3, isa->loops, &in))
+        return "activation";
     return NULL;
 }

@@ -77,6 +77,17 @@ typedef ptrdiff_t acl_split_fn(char *panel, ptrdiff_t depth, acl_outlier *outlie
 typedef void acl_remedy_fn(const acl_strip *strip, const acl_outlier *outliers, const int64_t *starts,
                            ptrdiff_t first_depth);
 
+/* Rows of adjacent floats, and where their rounded values go. `depth` is positive. */
+typedef struct {
+    const char *real;
+    ptrdiff_t real_stride, rows, depth;
+    char *quantized;
+    ptrdiff_t quantized_stride;
+    float *scale;                    /* one for each row, from quantize_rows */
+    int32_t *zero_point;
+    const struct acl_method *method; /* for round_rows */
+} acl_rows;
+
 /* One way to multiply. Packed B is int8 (or float); packed A is whatever the instructions want. */
 typedef struct acl_method {
     const char *name;
@@ -89,6 +100,9 @@ typedef struct acl_method {
     int is_direct;  /* takes any number of rows and writes no others, so `acc` may be the result itself */
     acl_pack_fn *pack_a, *pack_b;
     acl_multiply_fn *multiply;
+    /* Only for a method that multiplies floats by rounding them in its own way, and so has float sums.
+     * Makes rows of A. Returns 0 on NaN or infinity. */
+    int (*round_rows)(const acl_rows *rows);
     const struct acl_method *thin; /* optional: reads the same B, and serves when M <= thin->mr */
 
     /* Only for a guarded method, whose `multiply` is exact once `split` has been through B. */
@@ -107,6 +121,14 @@ typedef enum {
     ACL_STAGE_FLOAT       /* the same from float accumulators, plus float_beta * out */
 } acl_stage_kind;
 
+/* A smooth activation: with t = min(|x|, limit), it is max(x, 0) - t * p(t), for the polynomial p in
+ * column round(t * (slope + t * bend)). The highest power comes first. */
+#define ACL_CURVE_TERMS 5
+typedef struct {
+    float limit, slope, bend;
+    float coefficients[ACL_CURVE_TERMS][16];
+} acl_curve;
+
 /* What becomes of each sum, apart from the parameters that vary by row or column. */
 typedef struct {
     acl_stage_kind kind;
@@ -115,6 +137,8 @@ typedef struct {
     int is_checked; /* with alpha and beta 1: report where adding to `out` wraps */
     int32_t zero_point, low, high;
     float float_beta, float_low, float_high;
+    int terms;              /* after the float bias, row_factor * col_factor is added this many times, fused */
+    const acl_curve *curve; /* NULL, or what takes the place of the float clamp */
 } acl_stage;
 
 /* The last pass over a strip. For the integer accumulators, with wrapping arithmetic,
@@ -131,6 +155,9 @@ typedef struct {
     const int32_t *multiplier, *right_shift; /* 0 to 2^31 - 1, and 0 to 31 */
     const int32_t *left_shift;               /* 0 to 31, or NULL */
     const float *row_scale, *col_scale, *col_bias;
+    const float *row_factors;    /* [rows][terms] */
+    const char *col_factors;     /* floats, a line for each term */
+    ptrdiff_t col_factor_stride;
 } acl_merge;
 
 /* A run of adjacent values with one scale and zero point (step 0) or one each (step 1). */
@@ -171,6 +198,15 @@ typedef struct {
     char *scratch;        /* (3 * a.lines + 2 * b.lines + 32) * (depth + 1) + ACL_SLACK bytes, up to ACL_SMALL_DEPTH */
 } acl_small;
 
+/* One row: times `factors`, then the Hadamard matrix on each run. `to` may be the source. */
+typedef struct {
+    const char *source;
+    float *to;
+    const float *factors;
+    ptrdiff_t count;
+    int run; /* a power of two */
+} acl_rotation;
+
 /* Vector loops that do not depend on a tile shape. */
 typedef struct {
     int lanes; /* of 32 bits in a vector */
@@ -185,6 +221,8 @@ typedef struct {
     /* Widens low[i * step] and high[i * step] to cover value i. Returns 0 on NaN or infinity. */
     int (*find_range)(const acl_run *run, float *low, float *high);
     int (*quantize)(const acl_run *run); /* to 8 bits; returns 0 on NaN or infinity */
+    int (*quantize_rows)(const acl_rows *rows); /* to asymmetric uint8; returns 0 unless each range is finite */
+    void (*rotate)(const acl_rotation *rotation);
     void (*dequantize)(const acl_run *run);
     /* Each line's sum of squares, which must fit. The elements are int8 if there is a flip, and count without it.
      * With `x`, the same pass also does integer_gemv. */
@@ -200,6 +238,7 @@ typedef struct {
     const acl_method *integer;        /* exact for any B */
     const acl_method *const *guarded; /* fastest first, ending in NULL; or NULL */
     const acl_method *floating;
+    const acl_method *blocks;         /* for weights with a scale for each block */
     const acl_loops *loops;
 } acl_isa;
 

@@ -1,5 +1,6 @@
 """A dynamically quantized linear layer."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,20 @@ from numpy.typing import ArrayLike, NDArray
 
 from acl_py import _stored
 from acl_py._bind import _values
-from acl_py._bind._packed_matrix import pack
+from acl_py._bind._arrays import read_array
+from acl_py._bind._checks import checked_integer
 from acl_py._bind._values import Activation
-from acl_py.functions._linear_call import apply_linear
-from acl_py.functions._quantization import as_float32, quantize_named
+from acl_py.functions._linear_call import LinearCall
+from acl_py.functions._linear_inputs import InputTransform, row_slabs
+from acl_py.functions._linear_weights import ChannelWeights, Weights, check_matrix, one_per_output
+
+_NONE_IN_FORMAT_1 = ("block_size", "zero_point", "offset", "rotate", "float_columns")
+
+
+def _kind_of(bits: int, block_size: int | None) -> type[Weights]:
+    if checked_integer("bits", bits, 4, 8) != 8 or block_size is not None:
+        raise ValueError("bits must be 8, and block_size None")
+    return ChannelWeights
 
 
 class Linear:
@@ -18,63 +29,182 @@ class Linear:
 
     `weight`, shaped (out, in), is quantized once: symmetric int8 per output channel. Each call quantizes
     `x` to asymmetric uint8 per row, and keeps its leading axes.
+
+    Two options save accuracy where a few inputs are far larger than the rest, as in language models.
+    `rotate=64` mixes each run of 64 inputs before rounding, and `float_columns` lists inputs to leave in float32.
     """
 
-    def __init__(self, weight: object, bias: ArrayLike | None = None, *, activation: Activation = None) -> None:
-        real = as_float32("weight", weight)
-        _check_shape(real)
-        values, scale, _ = quantize_named("weight", real, np.int8, 0)
-        self._set(values, scale, bias, activation)
+    def __init__(
+        self,
+        weight: object,
+        bias: ArrayLike | None = None,
+        *,
+        activation: Activation = None,
+        rotate: int | None = None,
+        float_columns: ArrayLike | None = None,
+        bits: int = 8,
+        block_size: int | None = None,
+    ) -> None:
+        kind, real = _kind_of(bits, block_size), _values.float_array("weight", weight)
+        check_matrix("weight", real)
+        transform = InputTransform(real.shape[1], rotate, float_columns)
+        weights = kind.quantize(transform.applied_to(real), bits, block_size)
+        self._set(weights, bias, activation, transform, real[:, transform.float_columns])
 
-    def _set(self, weight: NDArray[np.int8], scale: object, bias: object, activation: Activation) -> None:
-        self._scale = _values.checked_scale("scale", scale)
-        self._bias = None if bias is None else _values.checked_floats("bias", bias)
-        for name, vector in ("scale", self._scale), ("bias", self._bias):
-            if vector is not None and vector.shape != weight.shape[:1]:
-                raise ValueError(f"{name} must have shape {weight.shape[:1]}, one per output, not {vector.shape}")
+    @classmethod
+    def from_quantized(
+        cls,
+        values: object,
+        scale: ArrayLike,
+        zero_point: ArrayLike | None = 0,
+        *,
+        offset: ArrayLike | None = None,
+        bias: ArrayLike | None = None,
+        activation: Activation = None,
+        bits: int = 8,
+        block_size: int | None = None,
+    ) -> "Linear":
+        """A layer whose weight is `scale * (values - zero_point) + offset`, for int8 or uint8 `values` (out, in).
+
+        Each parameter is a scalar or has one value per output. The integers are kept as they are.
+        """
+        weights = _kind_of(bits, block_size).from_quantized(values, scale, zero_point, offset, bits, block_size)
+        return cls._of(weights, bias, activation)
+
+    @classmethod
+    def _of(cls, weights: Weights, bias: object, activation: Activation) -> "Linear":
+        layer = cls.__new__(cls)
+        layer._set(weights, bias, activation, InputTransform(weights.shape[1], None, None), None)
+        return layer
+
+    def _set(
+        self, weights: Weights, bias: object, activation: Activation, transform: InputTransform, float_weight: object
+    ) -> None:
+        outputs = weights.shape[0]
+        shape = outputs, len(transform.float_columns)
+        floats = np.empty((outputs, 0)) if float_weight is None else _values.real_array("float_weight", float_weight)
+        if floats.shape != shape:
+            raise ValueError(f"float_weight must have shape {shape}, not {floats.shape}")
+        self._weights, self._transform = weights, transform
+        self._bias = None if bias is None else _values.checked_floats("bias", one_per_output("bias", bias, outputs))
         self._activation = _values.checked_activation(activation)
-        self._low, self._high = _values.activation_bounds(activation)
-        self._weights = pack(weight.T)
+        self._call = LinearCall(self._bias, self._activation, transform, _values.checked_floats("float_weight", floats))
+        weights.bind(self._call)
+
+    def _with_bias(self, bias: object) -> "Linear":
+        layer = Linear.__new__(Linear)
+        layer._set(self._weights, bias, self._activation, self._transform, self._call.float_weight)
+        return layer
 
     @property
     def in_features(self) -> int:
-        return self._weights.shape[0]
+        return self._weights.shape[1]
 
     @property
     def out_features(self) -> int:
-        return self._weights.shape[1]
+        return self._weights.shape[0]
 
     @property
     def nbytes(self) -> int:
         """The memory that it holds."""
-        return self._weights.nbytes + self._scale.nbytes + (0 if self._bias is None else self._bias.nbytes)
+        parts = self._weights, self._bias, self._transform.factors, self._call.float_weight
+        return sum(part.nbytes for part in parts if part is not None)
 
-    def __call__(self, x: object, *, threads: int | None = None) -> NDArray[np.float32]:
-        return apply_linear(x, self._weights, self._scale, self._bias, self._low, self._high, threads)
+    def __call__(self, x: object, *, out: Any = None, threads: int | None = None) -> NDArray[np.float32]:
+        return self._call.run(x, out, threads)
 
-    def __repr__(self) -> str:
-        return (
-            f"Linear(in_features={self.in_features}, out_features={self.out_features}, "
-            f"bias={self._bias is not None}, activation={self._activation!r})"
+    def dequantize(self, rows: ArrayLike | slice | None = None) -> NDArray[np.float32]:
+        """The float32 weight that it stands for, or `weight[rows]` without the rest: an embedding look-up."""
+        indices = _checked_rows(rows, self.out_features)
+        flat, result = indices.reshape(-1), np.empty((indices.size, self.in_features), np.float32)
+        for some in row_slabs(*result.shape):
+            result[some] = self._weights.dequantize(flat[some])
+            self._transform.undo(result[some], self._call.float_weight[flat[some]])
+        return result.reshape(*indices.shape, self.in_features)
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        """All of the layer as plain arrays, for `from_arrays` in this or any later release, on any CPU."""
+        return _stored.to_arrays(self._fields())
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any]) -> "Linear":
+        """The layer that gave these arrays from `to_arrays`."""
+        if not isinstance(arrays, Mapping):
+            raise TypeError(f"arrays must be a dict from Linear.to_arrays(), not {type(arrays).__name__}")
+        layer = cls.__new__(cls)
+        _stored.from_arrays("Linear", {name: read_array(f"{name}", arrays[name]) for name in arrays}, layer._restore)
+        return layer
+
+    def _fields(self) -> dict[str, Any]:
+        has_floats = len(self._transform.float_columns) > 0
+        return {
+            **self._weights.fields(),
+            "bits": self._weights.bits,
+            "block_size": self._weights.block_size,
+            "in_features": self.in_features,
+            "bias": self._bias,
+            "activation": self._activation,
+            "rotate": self._transform.rotate,
+            "float_columns": self._transform.float_columns if has_floats else None,
+            "float_weight": self._call.float_weight if has_floats else None,
+        }
+
+    def _restore(self, **fields: Any) -> None:
+        bias, activation, rotate, columns, float_weight = (
+            fields.pop(name) for name in ("bias", "activation", "rotate", "float_columns", "float_weight")
         )
+        inputs = fields["in_features"]
+        weights = _kind_of(fields["bits"], fields["block_size"]).from_fields(**fields)
+        if type(inputs) is not int or weights.shape[1] != inputs:
+            raise ValueError(f"in_features is {inputs!r}, but weight has {weights.shape[1]} inputs")
+        transform = InputTransform(weights.shape[1], rotate, columns)
+        if columns is not None and not np.array_equal(columns, transform.float_columns):
+            raise ValueError("float_columns must be in ascending order")
+        self._set(weights, bias, activation, transform, float_weight)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _stored.reduce(
-            "Linear", weight=self._weights.unpack().T, scale=self._scale, bias=self._bias, activation=self._activation
+        fields = self._fields()
+        is_plain = all(fields[name] is None for name in _NONE_IN_FORMAT_1)
+        if is_plain and fields["weight"].dtype == np.int8 and _values.fits_format_1(self._activation, fields["scale"]):
+            return _stored.reduce("Linear", **{key: fields[key] for key in ("weight", "scale", "bias", "activation")})
+        return _stored.reduce("Linear", 2, **fields)
+
+    def __repr__(self) -> str:
+        options = {
+            "rotate": self._transform.rotate,
+            "float_columns": self._transform.float_columns.tolist(),
+            "bits": self._weights.block_size and self._weights.bits,
+            "block_size": self._weights.block_size,
+        }
+        return (
+            f"Linear(in_features={self.in_features}, out_features={self.out_features}, "
+            f"bias={self._bias is not None}, activation={self._activation!r}"
+            f"{''.join(f', {name}={value}' for name, value in options.items() if value)})"
         )
 
 
-def _check_shape(weight: NDArray[Any]) -> None:
-    if weight.ndim != 2 or weight.shape[1] == 0:
-        raise ValueError(f"weight must have shape (out, in) with in above 0, not {weight.shape}")
+def _checked_rows(rows: object, outputs: int) -> NDArray[np.intp]:
+    if rows is None or isinstance(rows, slice):
+        return np.arange(*(rows or slice(None)).indices(outputs))
+    indices = read_array("rows", rows)
+    if indices.size and indices.dtype.kind not in "iu":
+        raise TypeError(f"rows must hold integers, not {indices.dtype}")
+    wrapped = np.empty(indices.shape, np.intp)
+    for extreme in (indices.min(), indices.max()) if indices.size else ():
+        if not -outputs <= int(extreme) < outputs:
+            raise IndexError(f"rows holds {extreme}, but the layer has {outputs} rows")
+    wrapped[...] = indices
+    return np.remainder(wrapped, outputs, out=wrapped)
 
 
-def _load(weight: NDArray[Any], scale: object, bias: object, activation: Activation) -> Linear:
-    _values.checked_dtype("the dtype of weight", weight.dtype, ("int8",))
-    _check_shape(weight)
+def _load(**fields: Any) -> Linear:
     layer = Linear.__new__(Linear)
-    layer._set(weight, scale, bias, activation)
+    layer._restore(**fields)
     return layer
 
 
-_stored.register("Linear", _load)
+def _load_format_1(weight: NDArray[Any], scale: object, bias: object, activation: Activation) -> Linear:
+    return Linear._of(ChannelWeights("weight", weight, scale, None, None), bias, activation)
+
+
+_stored.register("Linear", _load_format_1, _load)

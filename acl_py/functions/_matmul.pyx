@@ -47,8 +47,8 @@ def matmul(a, b, *, a_zero_point=0, b_zero_point=0, bias=None, stage=None, dtype
 def gemm(a, b, *, alpha=1.0, beta=0.0, bias=None, activation=None, out=None, threads=None):
     """Return float32 `activation(alpha * a @ b + beta * out + bias)`.
 
-    `b` may be a `PackedMatrix`. `activation` is None, "relu", "relu6" or `(low, high)`. With `beta` 0,
-    `out` is never read.
+    `b` may be a `PackedMatrix`. `activation` is None, "relu", "relu6", `(low, high)`, "gelu", "gelu_tanh" or
+    "silu". With `beta` 0, `out` is never read.
     """
     cdef Options options = plain_options(checked_threads("threads", threads), True)
     cdef Arguments arguments = new_arguments("out", True)

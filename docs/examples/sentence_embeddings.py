@@ -24,7 +24,7 @@ Layer: TypeAlias = Callable[[Array], Array]
 REPOSITORY = "sentence-transformers/all-MiniLM-L6-v2"
 FILES = ("config.json", "model.safetensors", "tokenizer.json")
 MAX_TOKENS = 256
-MIN_COSINE = 0.99
+MIN_COSINE = 0.997
 QUERY = "How do I get dough to rise?"
 SENTENCES = [
     "Yeast works faster in a warm kitchen, so leave the bread near the stove.",
@@ -44,11 +44,8 @@ SENTENCES = [
 
 
 def quantized_linear(weight: Array, bias: Array) -> Layer:
-    # Linear(weight, bias) alone would work, but a few input features have far larger weights than the rest, and
-    # those use up the 8 bits. Moving the square root of each feature's size to x leaves the product the same.
-    balance = np.mean(weight**2, axis=0) ** 0.25
-    layer = acl_py.Linear(weight / balance, bias)
-    return lambda x: layer(x * balance)
+    # A few inputs are far larger than the rest, and without the rotation those would use up the 8 bits.
+    return acl_py.Linear(weight, bias, rotate=64)
 
 
 def float_linear(weight: Array, bias: Array) -> Layer:

@@ -34,6 +34,24 @@ ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size
         vst1_s8(to, vmovn_s16(words));
 }
 
+enum { HAS_FUSED_INSTRUCTION = 1 };
+ACL_INLINE vfloat fused_multiply_add(vfloat a, vfloat b, vfloat c) { return multiply_add(a, b, c); }
+ACL_INLINE vint larger_int(vint a, vint b) { return vmaxq_s32(a, b); }
+ACL_INLINE vuint larger_uint(vuint a, vuint b) { return vmaxq_u32(a, b); }
+
+ACL_INLINE vfloat look_up(const float *table, vint index)
+{
+    const uint8_t *const at = (const uint8_t *)table;
+    const uint8x16x4_t bytes = {{vld1q_u8(at), vld1q_u8(at + 16), vld1q_u8(at + 32), vld1q_u8(at + 48)}};
+    return (vfloat)vqtbl4q_u8(bytes, (uint8x16_t)((index & 15) * 0x04040404 + 0x03020100));
+}
+
+ACL_INLINE vint saturated_bytes(vint a, vint b, vint c, vint d)
+{
+    const int16x8_t first = vqmovn_high_s32(vqmovn_s32(a), b), second = vqmovn_high_s32(vqmovn_s32(c), d);
+    return (vint)vqmovun_high_s16(vqmovun_s16(first), second);
+}
+
 #include "../common/loops.h"
 #include "neon_gemv.h"
 

@@ -4,12 +4,20 @@
 ACL_INLINE vfloat at_least(vfloat x, vfloat low);
 ACL_INLINE vfloat at_most(vfloat x, vfloat high);
 ACL_INLINE vint clamp_int(vint x, vint low, vint high);
+ACL_INLINE vint larger_int(vint a, vint b);
+ACL_INLINE vuint larger_uint(vuint a, vuint b);
 /* Ties to even; |x| < 2^22. */
 ACL_INLINE vint round_to_int(vfloat x);
 /* floor((x * m + nudge) / 2^31), for m above INT32_MIN and nudge not negative. */
 ACL_INLINE vint multiply_high(vint x, vint m, vint nudge);
 /* a * b + c, fused or not. */
 ACL_INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c);
+/* The same with one rounding. HAS_FUSED_INSTRUCTION says whether that is quick. */
+ACL_INLINE vfloat fused_multiply_add(vfloat a, vfloat b, vfloat c);
+/* table[index % 16] in each lane. */
+ACL_INLINE vfloat look_up(const float *table, vint index);
+/* The lanes of all four in turn, saturated to unsigned bytes. */
+ACL_INLINE vint saturated_bytes(vint a, vint b, vint c, vint d);
 /* In each 32-bit lane, the sum of the products of its two signed 16-bit halves. */
 ACL_INLINE vint dot_pairs(vint a, vint b);
 /* 2 * LANES unsigned bytes, or signed ones, as 16-bit values. */
@@ -26,9 +34,12 @@ ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size
 #include "gemv.h"
 #include "merge.h"
 #include "quantize.h"
+#include "quantize_rows.h"
+#include "rotate.h"
 #include "sift.h"
 #include "small.h"
 
 #define ACL_LOOPS_WITH(integer_gemv) \
-    {LANES, multiply_small, merge, copy, integer_gemv, float_gemv, find_range, quantize, dequantize, sum_squares, sift}
+    {LANES, multiply_small, merge, copy, integer_gemv, float_gemv, find_range, quantize, quantize_rows, rotate, \
+     dequantize, sum_squares, sift}
 #define ACL_LOOPS ACL_LOOPS_WITH(integer_gemv)

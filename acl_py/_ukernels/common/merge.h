@@ -2,10 +2,13 @@
 #ifndef ACL_MERGE_H
 #define ACL_MERGE_H
 
+#include "curve.h"
+
 typedef struct {
     const char *acc;
     vuint zero, term;
     vfloat scale;
+    const float *factors;
     vint wrapped; /* in the top bits */
 } merge_row;
 
@@ -38,19 +41,28 @@ ACL_INLINE vint scale_fixed_point(const acl_merge *m, vint x, ptrdiff_t col, con
     return (high >> shift) - ((high & mask) > (mask >> 1) - (high >> 31));
 }
 
+ACL_INLINE vfloat biased_floats(const acl_merge *m, const merge_row *row, ptrdiff_t col, vint old,
+                                const acl_stage_kind stage)
+{
+    vfloat y = stage == ACL_STAGE_FLOAT ? load_float(row->acc + 4 * col) : to_float((vint)exact_sum(m, row, col, 1));
+    /* The product of two scales may overflow, and 0 times that must not be NaN. */
+    y *= (vfloat)((vint)(row->scale * load_float(m->col_scale + col)) & ((y != 0) | INT32_MIN));
+    if (stage == ACL_STAGE_FLOAT && m->stage.float_beta != 0)
+        y += m->stage.float_beta * (vfloat)old;
+    return y + load_float(m->col_bias + col);
+}
+
+ACL_INLINE vfloat clamp_floats(const acl_merge *m, vfloat y)
+{
+    return at_most(at_least(y, splat_float(m->stage.float_low)), splat_float(m->stage.float_high));
+}
+
 /* One vector of results, as 32-bit lanes. `old` holds the previous results when a beta needs them. */
 ACL_INLINE vint stage_vector(const acl_merge *m, merge_row *row, ptrdiff_t col, vint old, const acl_stage_kind stage,
                              const int has_offsets)
 {
-    if (stage == ACL_STAGE_DEQUANTIZE || stage == ACL_STAGE_FLOAT) {
-        vfloat y = stage == ACL_STAGE_FLOAT ? load_float(row->acc + 4 * col)
-                                            : to_float((vint)exact_sum(m, row, col, has_offsets));
-        y *= row->scale * load_float(m->col_scale + col);
-        if (stage == ACL_STAGE_FLOAT && m->stage.float_beta != 0)
-            y += m->stage.float_beta * (vfloat)old;
-        y += load_float(m->col_bias + col);
-        return (vint)at_most(at_least(y, splat_float(m->stage.float_low)), splat_float(m->stage.float_high));
-    }
+    if (stage == ACL_STAGE_DEQUANTIZE || stage == ACL_STAGE_FLOAT)
+        return (vint)clamp_floats(m, biased_floats(m, row, col, old, stage));
     vuint x = exact_sum(m, row, col, has_offsets);
     if (stage == ACL_STAGE_INTEGER) {
         if (!has_offsets)
@@ -127,6 +139,18 @@ ACL_INLINE void merge_step(const acl_merge *m, merge_row *row, ptrdiff_t col, ch
         merge_narrow(m, row, col, out + col * size, count, stage, size, whole);
 }
 
+ACL_INLINE void select_row(const acl_merge *m, merge_row *row, ptrdiff_t r, const acl_stage_kind stage,
+                           const int has_offsets)
+{
+    row->acc = (const char *)m->acc + 4 * r * m->acc_stride;
+    if (has_offsets && m->col_sum)
+        row->zero = (vuint)splat_int(m->row_zero[r]);
+    if (has_offsets && m->col_zero)
+        row->term = (vuint)splat_int(m->row_term[r]);
+    if (stage == ACL_STAGE_DEQUANTIZE || stage == ACL_STAGE_FLOAT)
+        row->scale = splat_float(m->row_scale[r]);
+}
+
 ACL_INLINE int merge_rows(const acl_merge *given, const acl_stage_kind stage, const int size, const int has_offsets)
 {
     const acl_merge m = *given; /* a copy that the stores cannot alias */
@@ -134,13 +158,7 @@ ACL_INLINE int merge_rows(const acl_merge *given, const acl_stage_kind stage, co
     const ptrdiff_t whole = m.cols & -step;
     merge_row row = {0};
     for (ptrdiff_t r = 0; r < m.rows; r++) {
-        row.acc = (const char *)m.acc + 4 * r * m.acc_stride;
-        if (has_offsets && m.col_sum)
-            row.zero = (vuint)splat_int(m.row_zero[r]);
-        if (has_offsets && m.col_zero)
-            row.term = (vuint)splat_int(m.row_term[r]);
-        if (stage == ACL_STAGE_DEQUANTIZE || stage == ACL_STAGE_FLOAT)
-            row.scale = splat_float(m.row_scale[r]);
+        select_row(&m, &row, r, stage, has_offsets);
         char *const out = m.out + r * m.out_stride;
         for (ptrdiff_t col = 0; col < whole; col += step)
             merge_step(&m, &row, col, out, step, stage, size, has_offsets, 1);
@@ -148,6 +166,50 @@ ACL_INLINE int merge_rows(const acl_merge *given, const acl_stage_kind stage, co
             merge_step(&m, &row, whole, out, m.cols - whole, stage, size, has_offsets, 0);
     }
     return !m.stage.is_checked || none_set(row.wrapped >> 31);
+}
+
+/* Float results with terms or a curve: several whole vectors, or up to one. */
+ACL_INLINE void merge_extended_step(const acl_merge *m, const merge_row *row, ptrdiff_t col, char *out,
+                                    const acl_stage_kind stage, const int vectors)
+{
+    const ptrdiff_t size = vectors > 1 ? ACL_VECTOR_BYTES : 4 * acl_min(LANES, m->cols - col);
+    vfloat y[4];
+    out += 4 * col;
+    ACL_UNROLL for (int v = 0; v < vectors; v++) {
+        vint old = {0};
+        if (stage == ACL_STAGE_FLOAT && m->stage.float_beta != 0)
+            old = size == ACL_VECTOR_BYTES ? load_int(out + v * size) : load_part(out, size);
+        y[v] = biased_floats(m, row, col + v * LANES, old, stage);
+    }
+    for (int term = 0; term < m->stage.terms; term++) {
+        const char *const factors = m->col_factors + term * m->col_factor_stride + 4 * col;
+        ACL_UNROLL for (int v = 0; v < vectors; v++)
+            y[v] = fused_multiply_add(splat_float(row->factors[term]), load_float(factors + v * ACL_VECTOR_BYTES), y[v]);
+    }
+    if (m->stage.curve)
+        ACL_UNROLL for (int v = 0; v < vectors; v++) y[v] = apply_curve(m->stage.curve, y[v]);
+    else
+        ACL_UNROLL for (int v = 0; v < vectors; v++) y[v] = clamp_floats(m, y[v]);
+    ACL_UNROLL for (int v = 0; v < vectors; v++)
+        size == ACL_VECTOR_BYTES ? store_float(out + v * size, y[v]) : store_part(out, (vint)y[v], size);
+}
+
+ACL_INLINE int merge_floats(const acl_merge *given, const acl_stage_kind stage)
+{
+    const int has_offsets = stage == ACL_STAGE_DEQUANTIZE;
+    if (!given->stage.terms && !given->stage.curve)
+        return merge_rows(given, stage, 4, has_offsets);
+    const acl_merge m = *given;
+    merge_row row = {0};
+    for (ptrdiff_t r = 0; r < m.rows; r++) {
+        ptrdiff_t col = 0;
+        select_row(&m, &row, r, stage, has_offsets);
+        row.factors = m.stage.terms ? m.row_factors + r * m.stage.terms : NULL;
+        for (; HAS_FUSED_INSTRUCTION && col + 4 * LANES <= m.cols; col += 4 * LANES)
+            merge_extended_step(&m, &row, col, m.out + r * m.out_stride, stage, 4);
+        for (; col < m.cols; col += LANES) merge_extended_step(&m, &row, col, m.out + r * m.out_stride, stage, 1);
+    }
+    return 1;
 }
 
 ACL_INLINE int merge_requantized(const acl_merge *m, const acl_stage_kind stage)
@@ -168,8 +230,8 @@ static int merge(const acl_merge *m)
     case ACL_STAGE_GEMMLOWP: return merge_requantized(m, ACL_STAGE_GEMMLOWP);
     case ACL_STAGE_RUY: return merge_requantized(m, ACL_STAGE_RUY);
     case ACL_STAGE_TWICE_UP: return merge_requantized(m, ACL_STAGE_TWICE_UP);
-    case ACL_STAGE_DEQUANTIZE: return merge_rows(m, ACL_STAGE_DEQUANTIZE, 4, 1);
-    default: return merge_rows(m, ACL_STAGE_FLOAT, 4, 0);
+    case ACL_STAGE_DEQUANTIZE: return merge_floats(m, ACL_STAGE_DEQUANTIZE);
+    default: return merge_floats(m, ACL_STAGE_FLOAT);
     }
 }
 

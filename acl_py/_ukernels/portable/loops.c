@@ -1,6 +1,7 @@
 /* The vector loops in plain C, which the compiler maps to the baseline instruction set. */
 #define ACL_VECTOR_BYTES 16
 #include "../common/vector.h"
+#include "fused.h"
 
 ACL_INLINE vfloat at_least(vfloat x, vfloat low) { return (vfloat)choose(x < low, (vint)low, (vint)x); }
 ACL_INLINE vfloat at_most(vfloat x, vfloat high) { return (vfloat)choose(x > high, (vint)high, (vint)x); }
@@ -51,6 +52,24 @@ ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size
         const int32_t value = i < LANES ? first[i] : second[i - LANES];
         memcpy((char *)to + i * size, &value, size);
     }
+}
+
+enum { HAS_FUSED_INSTRUCTION = 0 };
+ACL_INLINE vint larger_int(vint a, vint b) { return choose(a > b, a, b); }
+ACL_INLINE vuint larger_uint(vuint a, vuint b) { return (vuint)choose(a > b, (vint)a, (vint)b); }
+
+ACL_INLINE vfloat look_up(const float *table, vint index)
+{
+    return (vfloat){table[index[0] & 15], table[index[1] & 15], table[index[2] & 15], table[index[3] & 15]};
+}
+
+ACL_INLINE vint saturated_bytes(vint a, vint b, vint c, vint d)
+{
+    const vint low = {0}, high = splat_int(255);
+    char bytes[4 * LANES];
+    store_narrowed(bytes, clamp_int(a, low, high), clamp_int(b, low, high), 1);
+    store_narrowed(bytes + 2 * LANES, clamp_int(c, low, high), clamp_int(d, low, high), 1);
+    return load_int(bytes);
 }
 
 #include "../common/loops.h"

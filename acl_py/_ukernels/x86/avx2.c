@@ -55,6 +55,24 @@ ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size
                          _mm_packus_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1)));
 }
 
+enum { HAS_FUSED_INSTRUCTION = 1 };
+ACL_INLINE vfloat fused_multiply_add(vfloat a, vfloat b, vfloat c) { return multiply_add(a, b, c); }
+ACL_INLINE vint larger_int(vint a, vint b) { return (vint)_mm256_max_epi32((__m256i)a, (__m256i)b); }
+ACL_INLINE vuint larger_uint(vuint a, vuint b) { return (vuint)_mm256_max_epu32((__m256i)a, (__m256i)b); }
+
+ACL_INLINE vfloat look_up(const float *table, vint index)
+{
+    return _mm256_blendv_ps(_mm256_permutevar8x32_ps(load_float(table), (__m256i)index),
+                            _mm256_permutevar8x32_ps(load_float(table + 8), (__m256i)index), (vfloat)((vuint)index << 28));
+}
+
+ACL_INLINE vint saturated_bytes(vint a, vint b, vint c, vint d)
+{
+    const __m256i bytes = _mm256_packus_epi16(_mm256_packs_epi32((__m256i)a, (__m256i)b),
+                                              _mm256_packs_epi32((__m256i)c, (__m256i)d));
+    return (vint)_mm256_permutevar8x32_epi32(bytes, (__m256i)(vint){0, 4, 1, 5, 2, 6, 3, 7});
+}
+
 #include "../common/loops.h"
 
 const acl_loops acl_loops_avx2 = ACL_LOOPS;

@@ -53,6 +53,20 @@ ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size
     }
 }
 
+enum { HAS_FUSED_INSTRUCTION = 1 };
+ACL_INLINE vfloat fused_multiply_add(vfloat a, vfloat b, vfloat c) { return multiply_add(a, b, c); }
+ACL_INLINE vint larger_int(vint a, vint b) { return (vint)_mm512_max_epi32((__m512i)a, (__m512i)b); }
+ACL_INLINE vuint larger_uint(vuint a, vuint b) { return (vuint)_mm512_max_epu32((__m512i)a, (__m512i)b); }
+ACL_INLINE vfloat look_up(const float *table, vint index) { return _mm512_permutexvar_ps((__m512i)index, load_float(table)); }
+
+ACL_INLINE vint saturated_bytes(vint a, vint b, vint c, vint d)
+{
+    const vint order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    const __m512i bytes = _mm512_packus_epi16(_mm512_packs_epi32((__m512i)a, (__m512i)b),
+                                              _mm512_packs_epi32((__m512i)c, (__m512i)d));
+    return (vint)_mm512_permutexvar_epi32((__m512i)order, bytes);
+}
+
 #include "../common/loops.h"
 
 static const acl_loops loops = ACL_LOOPS;
