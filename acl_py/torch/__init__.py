@@ -1,0 +1,13 @@
+"""Quantized inference for PyTorch models on the CPU. Needs the extra `acl_py[torch]`."""
+
+try:
+    import safetensors as _library  # noqa: F401
+    import torch as _torch  # noqa: F401
+except ImportError as _error:
+    raise ImportError(f"acl_py.torch needs {_error.name}: pip install 'acl_py[torch]'", name=_error.name) from _error
+
+from acl_py.torch._files import load, save
+from acl_py.torch._modules import Linear
+from acl_py.torch._quantize import quantize_
+
+__all__ = ["Linear", "load", "quantize_", "save"]

@@ -1,0 +1,56 @@
+"""`save` and `load`."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import TypeVar
+
+from torch import nn
+
+from acl_py.torch import _safetensors, _survey
+from acl_py.torch._install import install
+from acl_py.torch._modules import Linear
+
+Model = TypeVar("Model", bound=nn.Module)
+
+
+def _check_model(model: nn.Module) -> None:
+    _survey.check_model(model)
+    if _survey.is_float_layer(model) or isinstance(model, Linear):
+        raise TypeError("model is a single layer: put it in an nn.Sequential")
+
+
+def save(model: nn.Module, path: str | os.PathLike[str]) -> None:
+    """Write the model's quantized layers and its other tensors as a safetensors file.
+
+    A file that is there already stays whole until the new one is complete.
+    """
+    _check_model(model)
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
+    with tempfile.TemporaryDirectory(prefix=".acl_py-", dir=target.parent) as folder:
+        draft, ordinary = Path(folder, target.name), Path(folder, f"{target.name}.mode")
+        _safetensors.write(model, draft)
+        ordinary.touch()
+        shutil.copymode(target if target.is_file() else ordinary, draft)  # the library makes its files private
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(target)
+
+
+def load(model: Model, path: str | os.PathLike[str]) -> Model:
+    """Fill `model` from a file that `save` wrote, put it in evaluation mode, and return it.
+
+    The model may be in float, quantized, or built on the meta device, where its float weights take no memory.
+    After an error it is as it was.
+    """
+    _check_model(model)
+    source = Path(path)
+    source.open("rb").close()  # for the system's own error
+    try:
+        install(model, _safetensors.read(source))
+    except ValueError as error:
+        raise ValueError(f"cannot load {source} into this {type(model).__name__}: {error}") from error
+    return model

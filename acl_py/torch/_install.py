@@ -1,0 +1,128 @@
+"""Puts loaded layers and tensors into a model: all of them, or none."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
+
+from torch import Tensor, nn
+
+import acl_py
+from acl_py.torch import _survey
+from acl_py.torch._modules import Embedding, Linear, check_shape
+
+# A layer under the name of its module, a tensor under its own. One object may have several names.
+Parts: TypeAlias = Mapping[str, acl_py.Linear | Tensor]
+
+
+def _is_embedding(module: nn.Module) -> bool:
+    return isinstance(module, Embedding) or _survey.is_plain_embedding(module)
+
+
+def _source_of(module: Any) -> object:
+    """What tied modules have in common."""
+    return module.table if isinstance(module, Embedding) else module if isinstance(module, Linear) else module.weight
+
+
+def _layers_by_name(modules: dict[str, Any], parts: Parts) -> dict[str, acl_py.Linear]:
+    """The given layers, checked, and the same again for the modules tied to them that were given nothing."""
+    layers = {name: part for name, part in parts.items() if isinstance(part, acl_py.Linear)}
+    candidates = {
+        name: module
+        for name, module in modules.items()
+        if name and (isinstance(module, Linear) or _survey.is_float_layer(module) or _is_embedding(module))
+    }
+    for name, layer in layers.items():
+        if name not in candidates:
+            raise ValueError(f"it holds {name}.weight, but the model has no linear layer or embedding {name}")
+        try:
+            check_shape(layer, tuple(_survey.weight_of(candidates[name]).shape))
+        except ValueError as error:
+            raise ValueError(f"{name}.weight does not fit: {error}") from None
+    tied = {_source_of(candidates[name]): layer for name, layer in layers.items()}
+    for name, module in candidates.items():
+        if name not in layers and f"{name}.weight" not in parts and _source_of(module) in tied:
+            layers[name] = tied[_source_of(module)]
+    return layers
+
+
+def _with_bias(name: str, layer: acl_py.Linear, module: Any, bias: object) -> acl_py.Linear:
+    if bias is not None:
+        if not isinstance(bias, Tensor) or bias.shape != (layer.out_features,):
+            raise ValueError(f"{name}.bias does not have shape {(layer.out_features,)}")
+        layer = layer._with_bias(bias)
+    if layer._bias is None and module.bias is not None:
+        raise ValueError(f"it lacks {name}.bias")
+    if layer._bias is not None and module.bias is None:
+        raise ValueError(f"it holds {name}.bias, which the model lacks")
+    return layer
+
+
+def _new_modules(modules: dict[str, Any], layers: dict[str, acl_py.Linear], unused: dict[str, Any]) -> dict[str, Any]:
+    made: dict[Any, Any] = {}
+    tables: dict[acl_py.Linear, Linear] = {}
+    for name in sorted(layers, key=lambda name: _is_embedding(modules[name])):
+        module, layer, bias = modules[name], layers[name], unused.pop(f"{name}.bias", None)
+        if module in made:
+            continue
+        if not _is_embedding(module):
+            made[module] = tables[layer] = Linear(_with_bias(name, layer, module, bias)).to(module.weight.dtype)
+        elif layer in tables:
+            made[module] = Embedding(module, tables[layer], owns_table=False)
+        else:
+            tables[layer] = Linear(layer).to(module.weight.dtype)
+            made[module] = Embedding(module, tables[layer], owns_table=True)
+    return {name: made[modules[name]] for name in layers}
+
+
+def _slots(modules: dict[str, Any], new: dict[str, Any]) -> Iterator[tuple[str, nn.Module, str, Tensor]]:
+    """The name, owner, attribute and present value of each tensor that the model will have."""
+    kept = dict(modules)
+    for name, module in new.items():
+        for inner in _survey.modules_of(modules[name]):
+            del kept[f"{name}.{inner}".rstrip(".")]
+        kept.update(module.named_modules(prefix=name))
+    for name, module in kept.items():
+        for attribute, tensor in {**module._parameters, **module._buffers}.items():
+            if tensor is not None:
+                yield f"{name}.{attribute}".lstrip("."), module, attribute, tensor
+
+
+def _new_tensors(
+    modules: dict[str, Any], new: dict[str, Any], unused: dict[str, Any]
+) -> list[tuple[nn.Module, str, Tensor]]:
+    slots = list(_slots(modules, new))
+    tied = {old: unused[name] for name, _, _, old in slots if name in unused}
+    parameters: dict[Tensor, Tensor] = {}
+    changes = []
+    for name, owner, attribute, old in slots:
+        given = unused.pop(name, tied.get(old))
+        # The model works out the buffers that a state_dict leaves out, unless it is on the meta device.
+        is_derived = attribute in owner._non_persistent_buffers_set and not old.is_meta
+        if is_derived and (given is None or given.shape != old.shape):
+            continue
+        if given is None:
+            raise ValueError(f"it lacks {name}")
+        if given.shape != old.shape:
+            raise ValueError(f"{name} has shape {tuple(given.shape)}, but the model's has {tuple(old.shape)}")
+        if given.is_floating_point() != old.is_floating_point():
+            raise ValueError(f"{name} has dtype {given.dtype}, but the model's has {old.dtype}")
+        if isinstance(old, nn.Parameter):
+            given = parameters.setdefault(given, nn.Parameter(given, old.requires_grad))
+        changes.append((owner, attribute, given))
+    return changes
+
+
+def install(model: nn.Module, parts: Parts) -> None:
+    """Tensors keep their types. A ValueError, which calls the source of `parts` "it", leaves the model as it was."""
+    modules = _survey.modules_of(model)
+    unused = {name: part for name, part in parts.items() if isinstance(part, Tensor)}
+    new = _new_modules(modules, _layers_by_name(modules, parts), unused)
+    for name, module in modules.items():
+        if isinstance(module, Linear | Embedding) and name not in new and name.rpartition(".")[0] not in new:
+            raise ValueError(f"it lacks a quantized {name}.weight")
+    changes = _new_tensors(modules, new, unused)
+    if unused:
+        raise ValueError(f"it holds {next(iter(unused))}, which the model lacks")
+    _survey.replace(model, new)
+    for owner, attribute, tensor in changes:
+        (owner._parameters if attribute in owner._parameters else owner._buffers)[attribute] = tensor  # type: ignore[assignment]
+    model.eval()

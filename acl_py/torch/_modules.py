@@ -1,0 +1,158 @@
+"""The modules. Pickles of whole models name this file, so it never moves."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.autograd import forward_ad
+from torch.compiler import is_compiling, is_dynamo_compiling, is_exporting
+from torch.jit import is_tracing
+from torch.overrides import has_torch_function_unary
+
+import acl_py
+from acl_py.torch import _handles, _operators
+from acl_py.torch._weight import QuantizedWeight
+
+LAYER_PREFIX = "layer."  # of a layer's arrays in a state_dict
+_is_transformed = torch._C._are_functorch_transforms_active
+
+
+def _is_eager(x: Tensor) -> bool:
+    """Whether nothing records or redirects operations on `x`, so that the slow dispatcher can be left out."""
+    return not (is_compiling() or has_torch_function_unary(x) or is_tracing() or _is_transformed())
+
+
+class Linear(nn.Module):
+    """An `acl_py.Linear` as a module, for inference on the CPU. Its result has the float type of its input."""
+
+    _like: Tensor
+
+    def __init__(self, layer: acl_py.Linear) -> None:
+        if not isinstance(layer, acl_py.Linear):
+            raise TypeError(f"layer must be an acl_py.Linear, not {type(layer).__name__}")
+        super().__init__()
+        self.in_features, self.out_features = layer.in_features, layer.out_features
+        self._hold(layer)
+        # It follows the model through `to`, and gives `weight`, `bias` and looked-up rows their type.
+        self.register_buffer("_like", torch.empty(0, dtype=torch.float32, device="cpu"), persistent=False)
+
+    def _hold(self, layer: acl_py.Linear) -> None:
+        self._layer = layer
+        self._name, self._handle = _handles.register(layer)
+        self._bias = None if layer._bias is None else torch.from_numpy(layer._bias.copy())
+
+    def _graph_handle(self) -> Tensor:
+        return _handles.whole_handle(self._name) if is_exporting() or is_tracing() else self._handle
+
+    @property
+    def layer(self) -> acl_py.Linear:
+        return self._layer
+
+    @property
+    def weight(self) -> Tensor:
+        """Read-only, shaped (out, in), and dequantized only if its values are used."""
+        if is_dynamo_compiling():  # which cannot make the subclass, but drops operations whose results are not used
+            return self._all_rows()
+        return QuantizedWeight((self.out_features, self.in_features), self._like.dtype, self._all_rows)
+
+    @property
+    def bias(self) -> Tensor | None:
+        return None if self._bias is None else self._bias.to(self._like.dtype, copy=True)
+
+    def _all_rows(self) -> Tensor:
+        return self._look_up(torch.arange(self.out_features, device="cpu"))
+
+    def _look_up(self, rows: Tensor) -> Tensor:
+        _operators.check_device(rows)
+        if _is_eager(rows):
+            return _operators.run_look_up(self._layer, rows).to(self._like.dtype)
+        found: Tensor = _operators.look_up(rows, self._graph_handle(), self.in_features)
+        return found.to(self._like.dtype)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not isinstance(input, Tensor | torch.fx.Proxy):
+            raise TypeError(f"input must be a tensor, not {type(input).__name__}")
+        if _is_eager(input):
+            if input.is_cpu and not input.requires_grad and forward_ad._current_level < 0:
+                return _operators.run_linear(self._layer, input)
+            # What only derives from parameters passes, until a backward pass reaches it.
+            is_asked = input.requires_grad and input.is_leaf and not isinstance(input, nn.Parameter)
+            if (is_asked and torch.is_grad_enabled()) or forward_ad.unpack_dual(input).tangent is not None:
+                raise RuntimeError(_operators.NO_GRADIENTS)
+        if not isinstance(input, torch.fx.Proxy):
+            _operators.check_device(input)
+        result: Tensor = _operators.linear(input, self._graph_handle(), self.out_features)
+        return result
+
+    def extra_repr(self) -> str:
+        return repr(self._layer).removeprefix("Linear(").removesuffix(")")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        self._hold(self._layer)
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        for field, array in self._layer.to_arrays().items():
+            destination[prefix + LAYER_PREFIX + field] = torch.from_numpy(array)
+
+    def _load_from_state_dict(  # type: ignore[override]
+        self,
+        state: Mapping[str, Any],
+        prefix: str,
+        metadata: object,
+        strict: bool,
+        missing: list[str],
+        unexpected: list[str],
+        errors: list[str],
+    ) -> None:
+        start = prefix + LAYER_PREFIX
+        arrays = {key.removeprefix(start): value for key, value in state.items() if key.startswith(start)}
+        unexpected += [key for key in state if key.startswith(prefix) and not key.startswith(start)]
+        if not arrays:
+            missing.append(start + "weight")
+            return
+        try:
+            layer = acl_py.Linear.from_arrays(arrays)
+            check_shape(layer, (self.out_features, self.in_features))
+        except (TypeError, ValueError) as error:
+            errors.append(f"{start}*: {error}")
+        else:
+            self._hold(layer)
+
+
+def check_shape(layer: acl_py.Linear, shape: tuple[int, ...]) -> None:
+    if (layer.out_features, layer.in_features) != shape:
+        raise ValueError(f"its weight has shape {(layer.out_features, layer.in_features)}, but the model's has {shape}")
+
+
+class Embedding(nn.Module):
+    """Looks its rows up in a `Linear`: the output layer that it is tied to, or else a child of its own."""
+
+    table: Linear
+    embed_scale: Tensor | float | None
+
+    def __init__(self, original: nn.Module, table: Linear, owns_table: bool) -> None:
+        super().__init__()
+        self.num_embeddings, self.embedding_dim = table.out_features, table.in_features
+        self.padding_idx = original.padding_idx
+        scale = getattr(original, "embed_scale", None)  # transformers' ScaledWordEmbedding classes have one
+        if isinstance(scale, Tensor):
+            self.register_buffer("embed_scale", scale, persistent=False)
+        else:
+            self.embed_scale = scale
+        if owns_table:
+            self.table = table
+        else:
+            self.__dict__["table"] = table  # not a child, so that it is stored once
+
+    @property
+    def weight(self) -> Tensor:
+        return self.table.weight
+
+    def forward(self, input: Tensor) -> Tensor:
+        rows, scale = self.table._look_up(input), self.embed_scale
+        return rows if scale is None else rows * (scale.to(rows.dtype) if isinstance(scale, Tensor) else scale)
+
+    def extra_repr(self) -> str:
+        return f"{self.num_embeddings}, {self.embedding_dim}"
