@@ -193,5 +193,5 @@ const char *acl_self_check(const acl_isa *isa)
         return "rotation or rounding of rows";
     if (!loop_agrees(run_curve, 3, isa->loops, &in))
         return "activation";
-    return NULL;
+    return acl_self_check_blocks(isa);
 }

@@ -11,6 +11,7 @@ from acl_py._bind import _values
 from acl_py._bind._arrays import read_array
 from acl_py._bind._checks import checked_integer
 from acl_py._bind._values import Activation
+from acl_py.functions._block_weights import BlockWeights
 from acl_py.functions._linear_call import LinearCall
 from acl_py.functions._linear_inputs import InputTransform, row_slabs
 from acl_py.functions._linear_weights import ChannelWeights, Weights, check_matrix, one_per_output
@@ -19,9 +20,9 @@ _NONE_IN_FORMAT_1 = ("block_size", "zero_point", "offset", "rotate", "float_colu
 
 
 def _kind_of(bits: int, block_size: int | None) -> type[Weights]:
-    if checked_integer("bits", bits, 4, 8) != 8 or block_size is not None:
-        raise ValueError("bits must be 8, and block_size None")
-    return ChannelWeights
+    if checked_integer("bits", bits, 4, 8) not in (4, 8):
+        raise ValueError(f"bits must be 4 or 8, not {bits}")
+    return ChannelWeights if bits == 8 and block_size is None else BlockWeights
 
 
 class Linear:
@@ -32,6 +33,8 @@ class Linear:
 
     Two options save accuracy where a few inputs are far larger than the rest, as in language models.
     `rotate=64` mixes each run of 64 inputs before rounding, and `float_columns` lists inputs to leave in float32.
+
+    With `bits=4` or a `block_size`, each block of a row's weights has a scale of its own, as has each run of 32 in `x`.
     """
 
     def __init__(
@@ -66,7 +69,8 @@ class Linear:
     ) -> "Linear":
         """A layer whose weight is `scale * (values - zero_point) + offset`, for int8 or uint8 `values` (out, in).
 
-        Each parameter is a scalar or has one value per output. The integers are kept as they are.
+        Each parameter is a scalar or has one value per output, or with `block_size` one per block. The integers are
+        kept as they are. With `bits=4` they are 0 to 15 or -8 to 7, and blocks are 32 long by default.
         """
         weights = _kind_of(bits, block_size).from_quantized(values, scale, zero_point, offset, bits, block_size)
         return cls._of(weights, bias, activation)

@@ -5,6 +5,7 @@
  *   a1: rows 4-7       |   8 rows x 3 accumulators of 4     |    24 + 3 + 2 = 29 registers
  *   (a lane each)      +----------------+---------+---------+
  */
+#include "../blocks.h"
 #include "cpu.h"
 #include "neon.h"
 
@@ -23,7 +24,9 @@ ACL_INLINE int panels_per_tile(const int rows) { return rows == 1 ? 4 : rows == 
 
 ACL_DEFINE_TILE_METHOD(acl_dotprod, "dotprod", 70)
 
+extern const acl_block_method acl_dotprod_blocks;
+
 const acl_isa acl_isa_dotprod = {
     .name = "dotprod", .features = ACL_ARM_DOTPROD, .integer = &acl_dotprod, .floating = &acl_neon_float,
-    .loops = &acl_loops_neon,
+    .loops = &acl_loops_neon, .blocks = &acl_dotprod_blocks.method,
 };

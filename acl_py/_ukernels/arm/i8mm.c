@@ -5,6 +5,7 @@
  *   ...                |   4 x 6 accumulators, each a 2 x 2     |    24 + 6 + 2 = 32 registers
  *   a3: rows 6-7       +----------------+-----+-----------------+
  */
+#include "../blocks.h"
 #include "cpu.h"
 #include "neon.h"
 
@@ -28,7 +29,9 @@ ACL_INLINE int panels_per_tile(const int rows) { return rows == 2 ? 2 : 1; }
 
 ACL_DEFINE_TILE_METHOD(acl_i8mm, "i8mm", 120)
 
+extern const acl_block_method acl_i8mm_blocks;
+
 const acl_isa acl_isa_i8mm = {
     .name = "i8mm", .features = ACL_ARM_I8MM, .integer = &acl_i8mm, .floating = &acl_neon_float,
-    .loops = &acl_loops_neon,
+    .loops = &acl_loops_neon, .blocks = &acl_i8mm_blocks.method,
 };

@@ -1,4 +1,5 @@
 /* The NEON ISA: its vector primitives and its table. */
+#include "../blocks.h"
 #include "neon.h"
 
 /* Not fmax and fmin, which would turn -0.0 into 0.0 where the other ISAs keep it. */
@@ -57,6 +58,9 @@ ACL_INLINE vint saturated_bytes(vint a, vint b, vint c, vint d)
 
 const acl_loops acl_loops_neon = ACL_LOOPS_WITH(neon_integer_gemv);
 
+extern const acl_block_method acl_neon_blocks;
+
 const acl_isa acl_isa_neon = {
     .name = "neon", .integer = &acl_neon_widening, .floating = &acl_neon_float, .loops = &acl_loops_neon,
+    .blocks = &acl_neon_blocks.method,
 };

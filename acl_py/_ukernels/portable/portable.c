@@ -1,4 +1,5 @@
 /* Plain C for any little-endian CPU. The odd tiles expose callers that assume a tile shape. */
+#include "../blocks.h"
 #include "../common/pack.h"
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
@@ -75,6 +76,9 @@ static const acl_method floating = {
 
 extern const acl_loops acl_loops_portable;
 
+extern const acl_block_method acl_portable_blocks;
+
 const acl_isa acl_isa_portable = {
     .name = "portable", .ran_on_hardware = 1, .integer = &integer, .floating = &floating, .loops = &acl_loops_portable,
+    .blocks = &acl_portable_blocks.method,
 };

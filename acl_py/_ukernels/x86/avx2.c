@@ -1,4 +1,5 @@
 /* The AVX2 ISA: its vector primitives and its table. */
+#include "../blocks.h"
 #include "avx2.h"
 
 #include "cpu.h"
@@ -79,7 +80,9 @@ const acl_loops acl_loops_avx2 = ACL_LOOPS;
 
 static const acl_method *const guarded[] = {&acl_avx2_quads, &acl_avx2_pairs, NULL};
 
+extern const acl_block_method acl_avx2_blocks;
+
 const acl_isa acl_isa_avx2 = {
     .name = "avx2", .features = ACL_X86_AVX2_FMA, .ran_on_hardware = 1, .integer = &acl_avx2_widening,
-    .guarded = guarded, .floating = &acl_avx2_float, .loops = &acl_loops_avx2,
+    .guarded = guarded, .floating = &acl_avx2_float, .loops = &acl_loops_avx2, .blocks = &acl_avx2_blocks.method,
 };

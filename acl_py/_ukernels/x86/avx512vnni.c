@@ -1,4 +1,5 @@
 /* The AVX-512 VNNI ISA: its vector primitives and its table. */
+#include "../blocks.h"
 #include "avx512vnni.h"
 
 #include "cpu.h"
@@ -71,7 +72,10 @@ ACL_INLINE vint saturated_bytes(vint a, vint b, vint c, vint d)
 
 static const acl_loops loops = ACL_LOOPS;
 
+extern const acl_block_method acl_avx512_blocks;
+
 const acl_isa acl_isa_avx512vnni = {
     .name = "avx512vnni", .features = ACL_X86_AVX2_FMA | ACL_X86_AVX512_VNNI, .ran_on_hardware = 1,
     .integer = &acl_avx512_integer, .floating = &acl_avx512_float, .loops = &loops,
+    .blocks = &acl_avx512_blocks.method,
 };

@@ -5,6 +5,7 @@
  *   (4 of depth)      |  6 rows x 2 accumulators of 8   |
  *                     +----------------+----------------+
  */
+#include "../blocks.h"
 #include "avx2.h"
 #include "cpu.h"
 
@@ -25,7 +26,9 @@ ACL_INLINE int panels_per_tile(const int rows) { return rows == 1 ? 4 : rows == 
 
 ACL_DEFINE_TILE_METHOD(acl_avxvnni, "avxvnni", 170)
 
+extern const acl_block_method acl_avxvnni_blocks;
+
 const acl_isa acl_isa_avxvnni = {
     .name = "avxvnni", .features = ACL_X86_AVX2_FMA | ACL_X86_AVX_VNNI, .ran_on_hardware = 1, .integer = &acl_avxvnni,
-    .floating = &acl_avx2_float, .loops = &acl_loops_avx2,
+    .floating = &acl_avx2_float, .loops = &acl_loops_avx2, .blocks = &acl_avxvnni_blocks.method,
 };

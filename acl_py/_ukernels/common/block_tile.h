@@ -1,0 +1,249 @@
+/* The kernels for weights in blocks. An ISA's file includes vector.h, defines the names below, includes this, and
+ * then defines the primitives declared here.
+ *
+ *   VECTORS       how many vectors of columns it takes at once
+ *   ROWS          how many rows, to keep enough independent sums in flight
+ *   HOLDS_WEIGHTS whether a piece of that many columns fits its registers; if not, it is read from L1
+ *   SIGNS_BYTES   whether its instructions want 8-bit weights as signed bytes
+ *   WIDENS_BYTES  whether they saturate on 8-bit weights, so that both operands must be 16-bit; such weights
+ *                 take one row at a time
+ *
+ * It is the weights that stay put, a piece at a time, while all the rows pass. So they are unpacked once for up to
+ * 64 rows, and no height needs code of its own. The float sums stay in L1.
+ *
+ *                        VECTORS x LANES columns
+ *                       +-----------------------+
+ *                       |  8 steps of 4 weights |    with their scale, offset and zero
+ *   ROWS pieces of A    +-----------------------+
+ *                       |  ROWS x VECTORS sums  |    two or three fma each, into `acc`
+ *                       +-----------------------+
+ */
+#ifndef ACL_BLOCK_TILE_H
+#define ACL_BLOCK_TILE_H
+
+#include "block_rows.h"
+
+enum {
+    MOST_ROWS = 64,
+    MOST_STEPS = ACL_BLOCK_RUN / (WIDENS_BYTES ? 2 : 4),
+    STEP_BYTES = 4 * ACL_BLOCK_COLS,
+    CACHE_LINE = 64,
+    PREFETCH_BYTES = 1024,
+    PREFETCH_PIECES = 2
+};
+
+/* What is worth code of its own. ALL_TERMS serves any layout, with 0 for what that lacks. */
+typedef enum { HALF_SCALE, HALF_SCALE_AND_OFFSET, ALL_TERMS } piece_terms;
+
+/* Constants in each kernel. */
+typedef struct {
+    int bits, depth;
+    piece_terms terms;
+    int is_one_row;
+} piece_shape;
+
+typedef struct {
+    const char *stored;
+    vint (*unpacked)[VECTORS];
+    vfloat scale[VECTORS], unbias[VECTORS], offset[VECTORS], minus_zero[VECTORS];
+} piece_weights;
+
+typedef vint piece_sums[ROWS][VECTORS];
+
+/* LANES float16 values, subnormal ones included. */
+ACL_INLINE vfloat load_halves(const void *from);
+ACL_INLINE vint load_signed_bytes(const void *from);
+ACL_INLINE vfloat fused_multiply_add(vfloat a, vfloat b, vfloat c);
+/* Sets each sum to its piece's `start` + the sum of a * w, which is BIAS_BITS + the sum of a * (w - zero point). */
+ACL_INLINE void sum_products(piece_sums sums, const piece_weights *w, const row_piece *const a[ROWS], const int rows,
+                             const piece_shape shape);
+
+ACL_INLINE int steps_of(const piece_shape shape) { return shape.depth / (is_widened(shape.bits) ? 2 : 4); }
+ACL_INLINE int is_split(const piece_shape shape) { return shape.bits == 4 || is_widened(shape.bits); }
+ACL_INLINE int unpacks_ahead(const piece_shape shape) { return !shape.is_one_row && (HOLDS_WEIGHTS || is_split(shape)); }
+
+ACL_INLINE vint unpack_step(const char *stored, const int step, const int v, const piece_shape shape)
+{
+    const vuint bytes = load_uint(stored + step / (is_split(shape) ? 2 : 1) * STEP_BYTES + v * ACL_VECTOR_BYTES);
+    if (shape.bits == 4)
+        return (vint)(bytes >> step % 2 * 4 & 0x0F0F0F0F);
+    if (is_widened(shape.bits))
+        return step % 2 ? (vint)((vushort)bytes >> 8) : (vint)(bytes & 0x00FF00FF);
+    return (vint)(SIGNS_BYTES ? bytes ^ 0x80808080 : bytes);
+}
+
+/* For each column, the weights that meet the step's 4 bytes of A. */
+ACL_INLINE vint weights_of(const piece_weights *w, const int step, const int v, const piece_shape shape)
+{
+    return unpacks_ahead(shape) ? w->unpacked[step][v] : unpack_step(w->stored, step, v, shape);
+}
+
+ACL_INLINE vfloat load_parameter(const char *values, const char *factors, int col, const acl_block_layout *layout)
+{
+    if (layout->float_size == 4)
+        return load_float(values + 4 * col);
+    const vfloat value = load_halves(values + 2 * col);
+    return layout->has_factors ? value * to_float(load_signed_bytes(factors + col)) : value;
+}
+
+ACL_INLINE void unpack(piece_weights *w, const char *group, const char *piece, int col, const acl_block_layout *layout,
+                       const piece_shape shape)
+{
+    const acl_block_places at = acl_block_places_of(layout);
+    w->stored = piece + at.steps + 4 * col;
+    ACL_UNROLL for (int v = 0; v < VECTORS; v++, col += LANES) {
+        w->scale[v] = load_parameter(group, piece, col, layout);
+        w->unbias[v] = w->scale[v] * -BIAS;
+        w->offset[v] = w->minus_zero[v] = (vfloat){0};
+        if (layout->has_offsets)
+            w->offset[v] = load_parameter(group + at.offsets, piece + at.offset_factors, col, layout);
+        if (layout->has_zeros)
+            w->minus_zero[v] = to_float(-load_signed_bytes(group + at.zeros + col));
+    }
+    if (!unpacks_ahead(shape))
+        return;
+    ACL_UNROLL for (int v = 0; v < VECTORS; v++)
+        ACL_UNROLL for (int step = 0; step < MOST_STEPS; step++)
+            if (step < steps_of(shape))
+                w->unpacked[step][v] = unpack_step(w->stored, step, v, shape);
+}
+
+/* A scale made of float16 has at most 19 significant bits. So `unbias` is exact, and one fma converts and scales. */
+ACL_INLINE vfloat scaled_sum(vfloat biased, vfloat sum_of_a, const piece_weights *w, const int v,
+                             const piece_terms terms)
+{
+    vfloat t = fused_multiply_add(biased, w->scale[v], w->unbias[v]);
+    if (terms == ALL_TERMS)
+        t = fused_multiply_add(fused_multiply_add(w->minus_zero[v], sum_of_a, biased - BIAS), w->scale[v], (vfloat){0});
+    return terms == HALF_SCALE ? t : fused_multiply_add(w->offset[v], sum_of_a, t);
+}
+
+ACL_INLINE void multiply_rows(const acl_strip *s, const piece_weights *w, const char *first, float *acc, const int rows,
+                              const piece_shape shape)
+{
+    const row_piece *a[ROWS];
+    piece_sums sums;
+    if (!HOLDS_WEIGHTS && unpacks_ahead(shape))
+        __asm__("" : : "r"(w->unpacked) : "memory"); /* or gcc loads them all, only to spill them */
+    ACL_UNROLL for (int row = 0; row < rows; row++) {
+        a[row] = (const row_piece *)(first + row * s->a_stride);
+        if (!shape.is_one_row)
+            __builtin_prefetch(a[row]->values + PREFETCH_PIECES * row_piece_size(shape.depth, is_widened(shape.bits)));
+    }
+    sum_products(sums, w, a, rows, shape);
+    ACL_UNROLL for (int row = 0; row < rows; row++, acc += s->acc_stride) {
+        const vfloat sum = splat_float(a[row]->sum), scale = splat_float(a[row]->scale);
+        ACL_UNROLL for (int v = 0; v < VECTORS; v++) {
+            const vfloat t = scaled_sum((vfloat)sums[row][v], sum, w, v, shape.terms);
+            store_float(acc + v * LANES, fused_multiply_add(t, scale, load_float(acc + v * LANES)));
+        }
+    }
+}
+
+ACL_INLINE void multiply_piece(const acl_strip *s, const char *a, const char *group, const char *piece, float *acc,
+                               const acl_block_layout *layout, const piece_shape shape)
+{
+    const int together = shape.is_one_row || is_widened(shape.bits) ? 1 : ROWS;
+    const ptrdiff_t rows = shape.is_one_row ? 1 : s->rows;
+    for (int col = 0; col < ACL_BLOCK_COLS; col += VECTORS * LANES) {
+        vint unpacked[MOST_STEPS][VECTORS];
+        piece_weights w;
+        w.unpacked = unpacked;
+        unpack(&w, group, piece, col, layout, shape);
+        ptrdiff_t row = 0;
+        for (; row + together <= rows; row += together)
+            multiply_rows(s, &w, a + row * s->a_stride, acc + row * s->acc_stride + col, together, shape);
+        for (; together > 1 && row < rows; row++)
+            multiply_rows(s, &w, a + row * s->a_stride, acc + row * s->acc_stride + col, 1, shape);
+    }
+}
+
+/* Memory serves several streams faster than one, so a few rows take several panels in turn, as far as their sums
+ * fit L1. Near a panel's end, the prefetches go on to the panel that follows it in its stream. */
+ACL_INLINE void multiply_panels(const acl_strip s, const piece_shape shape)
+{
+    acl_block_layout layout = ((const acl_block_method *)s.method)->layout;
+    layout.bits = shape.bits, layout.piece = shape.depth;
+    if (shape.terms != ALL_TERMS)
+        layout.float_size = 2, layout.has_zeros = 0, layout.has_offsets = shape.terms == HALF_SCALE_AND_OFFSET;
+    const acl_block_places at = acl_block_places_of(&layout);
+    const ptrdiff_t size = (s.depth + layout.group - 1) / layout.group * at.group_size;
+    const ptrdiff_t streams = s.rows <= 16 ? 4 : s.rows <= 32 ? 2 : 1;
+    const int lines = shape.depth / (shape.bits == 4 ? 4 : 2) + 1 + (int)shape.terms;
+    for (ptrdiff_t first = 0; first < s.panels; first += streams) {
+        const ptrdiff_t end = acl_min(first + streams, s.panels);
+        const char *a = s.a;
+        for (ptrdiff_t group = 0; group < size; group += at.group_size)
+            for (ptrdiff_t piece = group + at.pieces; piece < group + at.group_size; piece += at.piece_size) {
+                const ptrdiff_t near = piece + PREFETCH_BYTES;
+                const ptrdiff_t ahead = near < size ? near : near - size + streams * s.b_stride;
+                for (ptrdiff_t panel = first; panel < end; panel++) {
+                    const char *const b = s.b + panel * s.b_stride;
+                    ACL_UNROLL for (int i = 0; i < lines; i++) __builtin_prefetch(b + ahead + i * CACHE_LINE);
+                    multiply_piece(&s, a, b + group, b + piece, (float *)s.acc + panel * ACL_BLOCK_COLS, &layout, shape);
+                }
+                a += row_piece_size(shape.depth, is_widened(shape.bits));
+            }
+    }
+}
+
+static void clear_sums(const acl_strip *s)
+{
+    for (ptrdiff_t row = 0; !s->accumulate && row < s->rows; row++)
+        memset((float *)s->acc + row * s->acc_stride, 0, s->panels * ACL_BLOCK_COLS * sizeof(float));
+}
+
+#define ACL_BLOCK_KERNEL(name, bits, depth, terms)                     \
+    static void name(const acl_strip *s)                               \
+    {                                                                  \
+        clear_sums(s);                                                 \
+        if (!HOLDS_WEIGHTS && s->rows == 1)                            \
+            multiply_panels(*s, (piece_shape){bits, depth, terms, 1}); \
+        else                                                           \
+            multiply_panels(*s, (piece_shape){bits, depth, terms, 0}); \
+    }
+
+ACL_BLOCK_KERNEL(scaled_4, 4, 32, HALF_SCALE)
+ACL_BLOCK_KERNEL(scaled_5, 5, 32, HALF_SCALE)
+ACL_BLOCK_KERNEL(scaled_8, 8, 32, HALF_SCALE)
+ACL_BLOCK_KERNEL(offset_4, 4, 32, HALF_SCALE_AND_OFFSET)
+ACL_BLOCK_KERNEL(offset_5, 5, 32, HALF_SCALE_AND_OFFSET)
+ACL_BLOCK_KERNEL(general_4, 4, 32, ALL_TERMS)
+ACL_BLOCK_KERNEL(general_8, 8, 32, ALL_TERMS)
+ACL_BLOCK_KERNEL(short_scaled_6, 6, 16, HALF_SCALE)
+ACL_BLOCK_KERNEL(short_scaled_8, 8, 16, HALF_SCALE)
+ACL_BLOCK_KERNEL(short_general_4, 4, 16, ALL_TERMS)
+ACL_BLOCK_KERNEL(short_general_8, 8, 16, ALL_TERMS)
+
+/* Also raises the layout's bits to the kernel's. Only where bytes are widened do 5 and 6 bits gain from their own. */
+ACL_INLINE acl_multiply_fn *choose_kernel(acl_block_layout *layout)
+{
+    const int is_short = layout->piece == 16, is_half = layout->float_size == 2 && !layout->has_zeros;
+    const int is_scaled = is_half && !layout->has_offsets;
+    if (layout->bits == 4)
+        return is_short ? short_general_4 : is_scaled ? scaled_4 : is_half ? offset_4 : general_4;
+    if (WIDENS_BYTES && layout->bits == 5 && !is_short && is_half)
+        return is_scaled ? scaled_5 : offset_5;
+    if (WIDENS_BYTES && layout->bits <= 6 && is_short && is_scaled)
+        return short_scaled_6;
+    layout->bits = 8;
+    return is_short ? (is_scaled ? short_scaled_8 : short_general_8) : is_scaled ? scaled_8 : general_8;
+}
+
+static void complete(acl_block_method *copy)
+{
+    acl_block_layout *const layout = &copy->layout;
+    copy->method.multiply = choose_kernel(layout);
+    copy->method.a_group_bytes = ACL_BLOCK_RUN / layout->piece * row_piece_size(layout->piece, is_widened(layout->bits));
+    copy->method.b_group = layout->group;
+    copy->method.b_group_bytes = acl_block_places_of(layout).group_size / ACL_BLOCK_COLS;
+}
+
+#define ACL_DEFINE_BLOCK_METHOD(symbol, label)                                                                      \
+    const acl_block_method symbol = {                                                                               \
+        .method = {.name = label, .mr = MOST_ROWS, .nr = ACL_BLOCK_COLS, .a_group = ACL_BLOCK_RUN, .a_is_signed = 1, \
+                   .reads_rows = 1, .round_rows = round_rows},                                                      \
+        .complete = complete,                                                                                       \
+    };
+
+#endif

@@ -1,0 +1,8 @@
+from typing import Self
+
+from acl_py._ukernels._block_layout import Panels
+from acl_py.functions._linear_call import LinearCall
+
+class BlockMatrix:
+    def __new__(cls, panels: Panels, outputs: int, inputs: int) -> Self: ...
+    def bind(self, call: LinearCall) -> None: ...

@@ -1,0 +1,110 @@
+"""acl_py.torch.load from GGUF files, against the float model that has the same weights."""
+
+import numpy as np
+import pytest
+from gguf_files import dequantized, gguf, quantized, write
+from support import require_module
+
+torch, transformers = require_module("torch"), require_module("transformers")
+acl_torch = require_module("acl_py.torch")
+
+HEAD = 16
+SIZES = {"vocab_size": 70, "hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2}
+SIZES |= {"num_attention_heads": 4, "num_key_value_heads": 2, "initializer_range": 0.15}
+TOKENS = torch.arange(20)[None] * 3
+
+
+def build(family="Llama", device="cpu", kind="ForCausalLM", **options):
+    torch.manual_seed(0)
+    config = getattr(transformers, f"{family}Config")(**SIZES | options)
+    with torch.device(device):
+        return getattr(transformers, f"{family}{kind}")(config).eval()
+
+
+def store(model, path, kind, more=(), **options):
+    """Also gives `model` the weights that the file stands for."""
+    names, tensors = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, 2), {}
+    for name, parameter in model.named_parameters():
+        if parameter.ndim == 1:
+            parameter.data += torch.rand(len(parameter))
+        stored_as, data = quantized(kind if parameter.ndim == 2 else "F32", parameter.detach().numpy().copy())
+        parameter.data = torch.from_numpy(dequantized(stored_as, data).copy())
+        if "q_proj" in name or "k_proj" in name:
+            data = data[[head + i // 2 + i % 2 * HEAD // 2 for head in range(0, len(data), HEAD) for i in range(HEAD)]]
+        tensors[names.get_name(name, [".weight", ".bias"])] = stored_as, data
+    settings = {"head_count": 4, "rope_freq_base": 1e4, "layer_norm_rms_eps": 1e-6}
+    return write(path / "model.gguf", tensors | dict(more), settings, **options)
+
+
+def error_of(model, reference):
+    with torch.no_grad():
+        found, true = model(TOKENS)[0], reference(TOKENS)[0]
+    return float((found - true).norm() / true.norm())
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("Q4_0", {"tie_word_embeddings": True}),
+        ("Q5_1", {"attention_bias": True, "mlp_bias": True}),
+        ("Q8_0", {"family": "Mistral"}),
+        ("F16", {"tie_word_embeddings": True}),
+    ],
+)
+@pytest.mark.parametrize("device", ["meta", "cpu"])
+def test_a_loaded_model_computes_what_its_weights_say(tmp_path, kind, options, device):
+    reference = build(**options)
+    model = acl_torch.load(build(device=device, **options), store(reference, tmp_path, kind))
+    assert error_of(model, reference) < (1e-5 if kind == "F16" else 0.04)
+    assert {parameter.ndim for parameter in model.parameters()} == ({1, 2} if kind == "F16" else {1})
+    assert model.generate(TOKENS, max_new_tokens=2, min_new_tokens=2).shape == (1, 22)
+    acl_torch.save(model, tmp_path / "again.safetensors")
+    assert error_of(acl_torch.load(build(device="meta", **options), tmp_path / "again.safetensors"), model) == 0
+
+
+def test_a_model_keeps_its_float_type_and_needs_no_head(tmp_path):
+    reference = build()
+    model = acl_torch.load(build(device="meta", kind="Model").bfloat16(), store(reference, tmp_path, "Q8_0"))
+    assert model(TOKENS)[0].dtype == torch.bfloat16
+    assert error_of(model, reference.model) < 0.08
+
+
+def test_the_frequency_factors_of_llama_3_are_applied(tmp_path):
+    reference, factors = build(), np.linspace(1, 8, HEAD // 2, dtype=np.float32)
+    reference.model.rotary_emb.inv_freq /= torch.from_numpy(factors)
+    path = store(reference, tmp_path, "F32", {"rope_freqs.weight": ("F32", factors)})
+    assert error_of(acl_torch.load(build(device="meta"), path), reference) < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"num_attention_heads": 8, "num_key_value_heads": 4}, "head_count is 4, but the model's config has 8"),
+        ({"rope_theta": 5e5}, "freq_base"),
+        ({"rms_norm_eps": 1e-5}, "epsilon"),
+        ({"num_hidden_layers": 3}, "lacks model.layers.2"),
+        ({"num_hidden_layers": 1}, "holds model.layers.1"),
+        ({"intermediate_size": 128}, "gate_proj.weight does not fit"),
+        ({"family": "Qwen2"}, "llama or mistral"),
+    ],
+)
+def test_a_file_for_another_model_changes_nothing(tmp_path, options, message):
+    model = build(**options)
+    before = [*model.modules(), *model.parameters(), *model.buffers()]
+    with pytest.raises(ValueError, match=message):
+        acl_torch.load(model, store(build(), tmp_path, "Q4_0"))
+    assert list(map(id, [*model.modules(), *model.parameters(), *model.buffers()])) == list(map(id, before))
+
+
+def test_another_architecture_is_named(tmp_path):
+    with pytest.raises(ValueError, match="architecture is 'gemma'"):
+        acl_torch.load(build(), store(build(), tmp_path, "Q4_0", architecture="gemma"))
+
+
+def test_quantizing_to_4_bits_keeps_the_output_layer_at_8():
+    model = build(tie_word_embeddings=True)
+    acl_torch.quantize_(model, TOKENS, bits=4)
+    layers = {name: each.layer for name, each in model.named_modules() if isinstance(each, acl_torch.Linear)}
+    assert {name for name, layer in layers.items() if layer.to_arrays()["bits"] == 8} == {"lm_head"}
+    assert len(layers) == 15
+    assert error_of(model, build(tie_word_embeddings=True)) < 0.5
