@@ -24,7 +24,8 @@
 >>> acl_py.Linear(np.ones((3, 300)), activation="relu")(np.ones(300)).round().tolist()
 [300.0, 300.0, 300.0]
 
-`gemm` multiplies float32, `set_num_threads` limits the threads, and `show_config` says what runs on this CPU.
+`topk` finds the nearest 8-bit vectors, `gemm` multiplies float32, `set_num_threads` limits the threads, and
+`show_config` says what runs on this CPU.
 
 Import these for more: `acl_py.dask` and `acl_py.opencl` for clusters and GPUs, `acl_py.kernels`, `acl_py.functions`
 and `acl_py.runtime` for the parts of a product, and `acl_py.cython_api` for extensions.
@@ -40,6 +41,7 @@ from acl_py._version import __version__
 from acl_py.functions._linear import Linear
 from acl_py.functions._matmul import gemm, matmul
 from acl_py.functions._quantization import dequantize, quantize
+from acl_py.functions._topk import topk
 from acl_py.runtime._threads import get_num_threads, set_num_threads
 
 _packed_matrix.multiply_with(matmul, gemm)
@@ -60,4 +62,5 @@ __all__ = [
     "quantize",
     "set_num_threads",
     "show_config",
+    "topk",
 ]

@@ -18,7 +18,7 @@ def call_by_name(task: Callable[..., Block], names: tuple[str, ...], *blocks: ob
     return task(**dict(zip(names, blocks, strict=True)))
 
 
-def pack_block(b: Block, threads: int) -> PackedMatrix:
+def pack_block(b: Block, threads: int | None) -> PackedMatrix:
     return pack(b, threads=threads)
 
 
@@ -39,7 +39,7 @@ def without_parameters(stage: Stage) -> Stage:
     return _stage_of_block(stage, dict.fromkeys(("row_scale", "col_scale", "multiplier", "shift"), np.ones(1, int)))
 
 
-def multiply(a: Block, b: PackedMatrix, stage: Stage, dtype: Any, threads: int, **blocks: Block) -> Block:
+def multiply(a: Block, b: PackedMatrix, stage: Stage, dtype: Any, threads: int | None, **blocks: Block) -> Block:
     """One product, with a new first axis."""
     result: Block = matmul(
         a,
@@ -64,7 +64,7 @@ def _plus_bias(sums: Block, bias: Block) -> Block:
     return total
 
 
-def finish(sums: Block, stage: Stage, dtype: Any, threads: int, **blocks: Block) -> Block:
+def finish(sums: Block, stage: Stage, dtype: Any, threads: int | None, **blocks: Block) -> Block:
     """Apply the bias, the stage and the range check to complete sums.
 
     Each row becomes the bias of a product with K = 0, so that the arithmetic is `matmul`'s own.

@@ -9,10 +9,12 @@ from acl_py._bind._packed_matrix cimport PackedMatrix
 from acl_py._engine cimport _observer
 from acl_py._engine._pack cimport packed_outlier_count
 from acl_py._engine._plan cimport TINY, Plan
-from acl_py._engine._product cimport Product
+from acl_py._engine._product cimport INT8, A, B, Product, Sink, Tile, View, product_init
+from acl_py._engine._run cimport Options, plain_options, run_product
 from acl_py._ukernels._contract cimport ACL_SLACK, a_bytes, acl_method, acl_strip, b_bytes, depth_unit
 from acl_py._ukernels._isa cimport Machine, machine
 from acl_py.runtime._memory cimport pool_return, pool_take
+from acl_py.runtime._status cimport OK, Status, raise_for
 
 from acl_py._ukernels import _isa
 
@@ -119,3 +121,39 @@ def repeat_inner_loop(PackedMatrix matrix not None, Py_ssize_t repeats):
             method.multiply(&strip)
     pool_return(NULL, memory)
     return 2 * repeats * method.mr * method.nr * panels * depth
+
+
+cdef Status _begin_nothing(Sink* sink, int threads) noexcept nogil:
+    return OK
+
+
+cdef Status _discard(Sink* sink, const Tile* tile, int thread_id) noexcept nogil:
+    return OK
+
+
+def discard_product(a, PackedMatrix b not None, int threads):
+    """Compute `a @ b` of an int8 matrix and throw its tiles away."""
+    cdef Options options = plain_options(threads, True)
+    cdef Sink sink = Sink(_begin_nothing, _discard, NULL)
+    cdef Product product
+    if a.dtype != "int8" or a.shape[1:] != (b.packed.k,) or b.dtype.itemsize != 1 or b.ndim != 2:
+        raise ValueError("a must be an int8 matrix, and b an 8-bit one that fits it")
+    product_init(&product, INT8, b.packed.element)
+    product.m, product.n, product.k, product.packed, product.sink = len(a), b.packed.n, b.packed.k, &b.packed, &sink
+    product.views.of[<int>A] = View(<char*><size_t>a.ctypes.data, a.strides[0], a.strides[1])
+    product.views.of[<int>B] = View(b.packed.data, 0, 0)
+    with nogil:
+        status = run_product(&product, &options)
+    raise_for(status)
+
+
+def read_memory(array, Py_ssize_t streams):
+    """Fetch each cache line of a contiguous array, from that many places at once, with no work to speak of."""
+    cdef const char* data = <const char*><size_t>array.ctypes.data
+    cdef Py_ssize_t lines = array.nbytes // 64 // streams if array.flags.forc else 0, line, stream
+    cdef char mixed = 0
+    with nogil:
+        for line in range(lines):
+            for stream in range(streams):
+                mixed ^= data[64 * (stream * lines + line)]
+    return mixed

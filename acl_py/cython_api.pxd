@@ -37,6 +37,10 @@ cdef enum:  # statuses; negative numbers are left for your own kernels
     BAD_COUNT = 21
     BAD_INDEX = 22
     BAD_TIMEOUT = 23
+    NOT_FINITE = 24
+    BAD_LINEAR = 25
+    BAD_METRIC = 26
+    BAD_K = 27
 
 cdef int abi_version() noexcept nogil  # of the installed acl_py; ABI_VERSION is the one you compiled against
 cdef const char* status_message(int status) noexcept nogil
@@ -108,6 +112,41 @@ cdef int pack(const Matrix* b, int threads, Packed** packed) noexcept nogil
 cdef void packed_free(Packed* packed) noexcept nogil
 # The handle inside an acl_py.PackedMatrix. It lasts as long as that object, and is not yours to free.
 cdef int packed_borrow(PyObject* matrix, const Packed** packed) noexcept nogil
+cdef int packed_shape(const Packed* packed, Py_ssize_t* rows, Py_ssize_t* cols, int* dtype) noexcept nogil
+
+# Gets each value of a product once, in any order and on any thread. A status other than OK stops the product.
+ctypedef int (*TileCallback)(
+    void* context, const Matrix* tile, Py_ssize_t first_row, Py_ssize_t first_col, int thread_id
+) noexcept nogil
+
+cdef int matmul_tiles(
+    const Matrix* a, const Matrix* b, int dtype, TileCallback callback, void* context, const MatmulOptions* options
+) noexcept nogil
+cdef int matmul_packed_tiles(
+    const Matrix* a, const Packed* b, int dtype, TileCallback callback, void* context, const MatmulOptions* options
+) noexcept nogil
+
+
+# Search
+
+cdef enum:  # metrics
+    DOT = 0
+    COSINE = 1
+    L2 = 2
+
+cdef struct TopkOptions:  # start from topk_options()
+    size_t size
+    int threads, metric
+    Floats corpus_scale
+    const unsigned char* where  # NULL, or a byte for each vector of the corpus
+
+# The queries are the rows of `a`. The corpus is the rows of a plain `b`, or the columns of a packed one.
+cdef int topk(
+    const Matrix* a, const Matrix* b, const Matrix* scores, const Matrix* indices, const TopkOptions* options
+) noexcept nogil
+cdef int topk_packed(
+    const Matrix* a, const Packed* b, const Matrix* scores, const Matrix* indices, const TopkOptions* options
+) noexcept nogil
 
 
 # The scheduler
@@ -171,3 +210,7 @@ cdef inline MatmulOptions matmul_options() noexcept nogil:
 
 cdef inline GemmOptions gemm_options() noexcept nogil:
     return GemmOptions(sizeof(GemmOptions), 0, 1, 0, Floats(NULL, 0), -INFINITY, INFINITY)
+
+
+cdef inline TopkOptions topk_options() noexcept nogil:
+    return TopkOptions(sizeof(TopkOptions), 0, DOT, Floats(NULL, 0), NULL)

@@ -1,4 +1,4 @@
-"""`matmul` for Dask arrays. Needs the extra `acl_py[dask]`."""
+"""`matmul` and `topk` for Dask arrays. Needs the extra `acl_py[dask]`."""
 
 import itertools
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from acl_py._bind._arguments import PER_ROW, describe_matmul
 from acl_py._bind._arrays import read_operand
 from acl_py._bind._packed_matrix import PackedMatrix
 from acl_py._bind._stages import Dequantize, Requantize
-from acl_py._bind._values import checked_integers
+from acl_py.runtime._threads import read_threads
 
 try:
     import dask.array as da
@@ -22,11 +22,12 @@ try:
 except ImportError as error:
     raise ImportError("acl_py.dask needs Dask: pip install 'acl_py[dask]'") from error
 
-__all__ = ["matmul"]
+from acl_py._dask_arrays import as_lazy, stand_in, with_known_chunks
+from acl_py._dask_search import topk
+
+__all__ = ["matmul", "topk"]
 
 _LONGEST_K_IN_INT32 = (2**31 - 1) // 255**2
-_MAX_THREADS = 4096
-
 _ZERO_POINTS = ("a_zero_point", "b_zero_point")
 _APPLIED_LAST = ("bias", "row_scale", "col_scale", "col_bias", "multiplier", "shift")
 
@@ -46,25 +47,12 @@ def _batch_axes(count: int) -> tuple[str, ...]:
 
 
 def _operand(array: Any, *last_axes: str) -> _Operand:
-    lazy = array if isinstance(array, da.Array) else da.from_array(array, chunks=-1)
+    lazy = as_lazy(array)
     return _Operand(lazy, _batch_axes(lazy.ndim - 2) + last_axes)
 
 
-def _checked(name: str, value: Any) -> Any:
-    if isinstance(value, da.Array) and np.isnan(value.shape).any():
-        raise ValueError(f"{name} has chunks of unknown size: call its compute_chunk_sizes() first")
-    return value
-
-
 def _matrix(name: str, value: Any) -> Any:
-    return _checked(name, value) if isinstance(value, da.Array) else read_operand(name, value)
-
-
-def _stand_in(name: str, value: Any) -> Any:
-    """Lets a lazy parameter's shape and dtype be checked now. The tasks check its values."""
-    if not isinstance(_checked(name, value), da.Array):
-        return value
-    return np.broadcast_to(np.zeros((), value.dtype), value.shape)
+    return with_known_chunks(name, value) if isinstance(value, da.Array) else read_operand(name, value)
 
 
 def _as_matrix(name: str, parameter: da.Array) -> Any:
@@ -92,7 +80,7 @@ def _rechunked(operand: _Operand, chunks: _Chunks) -> _Operand:
     return _Operand(array.rechunk(tuple(wanted)), axes)
 
 
-def _packed(b: _Operand, threads: int) -> _Operand:
+def _packed(b: _Operand, threads: int | None) -> _Operand:
     """The annotation keeps Dask from fusing the packing into every product that uses the block."""
     array, axes = b
     task, meta = partial(_dask_tasks.pack_block, threads=threads), np.empty((0,) * array.ndim, array.dtype)
@@ -122,16 +110,16 @@ def matmul(
     bias: Any = None,
     stage: Requantize | Dequantize | None = None,
     dtype: DTypeLike | None = None,
-    threads: int = 1,
+    threads: int | None = 1,
 ) -> da.Array:
     """Return a lazy Dask array equal to `acl_py.matmul` of the same arguments.
 
     `a`, `b`, the zero points and `bias` may be Dask arrays, chunked along any axes. `threads` is for each task.
     """
     a, b = _matrix("a", a), _matrix("b", b.unpack() if isinstance(b, PackedMatrix) else b)
-    threads = checked_integers("threads", threads, 1, _MAX_THREADS).item()
+    threads = read_threads(threads)
     given = {"a_zero_point": a_zero_point, "b_zero_point": b_zero_point, "bias": bias}
-    stand_ins = {name: _stand_in(name, value) for name, value in given.items()}
+    stand_ins = {name: stand_in(name, value) for name, value in given.items()}
     product = describe_matmul(a, b, **stand_ins, stage=stage, dtype=dtype)
 
     operands = {

@@ -133,6 +133,23 @@ def linear(x, weight, bias=None, activation=None):
     return dequantize(sums, x_scale, weight_scale.T, bias, activation).reshape(*x.shape[:-1], len(weight))
 
 
+def nearest(queries, corpus, k, metric="dot", corpus_scale=None, where=None):
+    """A stable sort of every score."""
+    scores = product(queries, corpus.T)
+    query_squares, squares = (np.square(vectors, dtype=np.int64).sum(axis=-1) for vectors in (queries, corpus))
+    if metric == "l2":
+        scores = query_squares[..., None] + squares - 2 * scores
+    elif metric == "cosine":
+        norms = np.sqrt(query_squares[..., None].astype(np.float64) * squares)
+        scores = (scores / np.where(norms, norms, 1)).astype(np.float32)
+    elif corpus_scale is not None:
+        with np.errstate(over="ignore"):
+            scores = scores.astype(np.float32) * np.asarray(corpus_scale).astype(np.float32)
+    allowed = np.arange(len(corpus)) if where is None else np.flatnonzero(where)
+    ranks = np.argsort(scores[..., allowed] * (1 if metric == "l2" else -1), kind="stable")[..., :k]
+    return np.take_along_axis(scores, allowed[ranks], -1), allowed[ranks]
+
+
 def assert_same(actual, expected, dtype=np.int32):
     assert actual.dtype == dtype
     assert actual.shape == np.shape(expected)

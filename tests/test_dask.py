@@ -1,4 +1,4 @@
-"""acl_py.dask.matmul, in this process and on a cluster of two."""
+"""acl_py.dask, in this process and on a cluster of two."""
 
 import math
 import os
@@ -16,6 +16,7 @@ from acl_py import Dequantize, Requantize
 da = require_module("dask.array")
 distributed = require_module("distributed")
 matmul = require_module("acl_py.dask").matmul
+topk = require_module("acl_py.dask").topk
 
 
 def computed(lazy):
@@ -199,3 +200,45 @@ def test_a_worker_is_killed_midway(client, problem, tmp_path):
     lazy = matmul(a.map_blocks(die_once, meta=np.empty((0, 0), a.dtype)), b, **options)
     assert_same(client.compute(lazy).result(), expected, np.int8)
     assert int((tmp_path / "killed").read_text()) in workers
+
+
+def test_a_search_on_the_cluster(client, rng):
+    queries, corpus = rng.integers(-2, 3, (7, 6), np.int8), rng.integers(0, 3, (900, 6), np.uint8)
+    where = rng.random(900) < 0.7
+    lazy = topk(queries, da.from_array(corpus, chunks=(50, 6)), 60, metric="l2", where=da.from_array(where, chunks=200))
+    scores, indices = client.gather(client.compute(list(lazy)))
+    expected = oracle.nearest(queries, corpus, 60, "l2", where=where)
+    assert_same(scores, expected[0], np.int64)
+    assert_same(indices, expected[1], np.int64)
+
+
+@pytest.mark.parametrize("kind", ["dot", "scaled", "cosine", "l2"])
+@pytest.mark.parametrize(("shape", "k"), [((5, 4), 9), ((4,), 30), ((0, 4), 2), ((3, 0), 2)])
+def test_a_search_of_any_chunks_breaks_ties_alike(rng, kind, shape, k):
+    queries, corpus = rng.integers(-1, 2, shape, np.int8), rng.integers(-1, 2, (80, shape[-1]), np.int8)
+    arrays = {"where": rng.random(80) < 0.6} | ({"corpus_scale": rng.integers(-2, 3, 80) / 2} if kind == "scaled" else {})
+    metric = "dot" if kind == "scaled" else kind
+    expected = oracle.nearest(queries, corpus, k, metric, **arrays)
+    lazy_arrays = {name: chunked(rng, value) for name, value in arrays.items()}
+    for found in [
+        topk(chunked(rng, queries), chunked(rng, corpus), k, metric=metric, threads=None, **lazy_arrays),
+        topk(queries, da.from_array(corpus, chunks=(4, -1)) if k == 9 else acl_py.pack(corpus.T), k, metric=metric, **arrays),
+    ]:
+        for lazy, wanted in zip(found, expected, strict=True):
+            assert_same(computed(lazy), wanted, wanted.dtype)
+
+
+def test_a_bad_search():
+    corpus, where = da.ones((9, 4), dtype=np.int8, chunks=(3, 4)), np.arange(9) % 4 == 0
+    for changes, error, message in [
+        ({"k": 10}, ValueError, "k must not exceed the 9 vectors of corpus"),
+        ({"where": where}, ValueError, "k must not exceed the 3 vectors that where selects"),
+        ({"corpus": corpus.astype(float)}, TypeError, "corpus must be int8 or uint8"),
+        ({"corpus_scale": da.ones(8)}, ValueError, r"corpus_scale must have shape \(9,\)"),
+        ({"threads": 0}, ValueError, "threads"),
+        ({"threads": [2]}, TypeError, "threads"),
+    ]:
+        with pytest.raises(error, match=message):
+            topk(**{"queries": corpus[0], "corpus": corpus, "k": 4} | changes)
+    with pytest.raises(ValueError, match="k must not exceed the 3 vectors that where selects"):
+        computed(topk(corpus[0], corpus, 4, where=da.from_array(where, chunks=5))[1])

@@ -27,7 +27,7 @@ PUBLIC = {
         "PackedMatrix": "dtype nbytes ndim shape unpack",
         "Requantize": "clamp dtype fixed_point multiplier rounding scale shift zero_point",
         **dict.fromkeys(["available_isas", "current_isa", "get_num_threads", "set_num_threads", "show_config"]),
-        **dict.fromkeys(["dequantize", "gemm", "matmul", "pack", "quantize"]),
+        **dict.fromkeys(["dequantize", "gemm", "matmul", "pack", "quantize", "topk"]),
     },
     "acl_py.functions": {"GemmInterleaved": "configure prepare run validate"},
     "acl_py.kernels": {

@@ -58,6 +58,11 @@ cdef int checked_threads(str name, threads) except -1:
     return DEFAULT_THREADS if threads is None else checked_integer(name, threads, 1, MAX_THREADS)
 
 
+def read_threads(threads):
+    """For front ends in Python: None, or the checked count."""
+    return checked_threads("threads", threads) or None
+
+
 def set_num_threads(n):
     """Set the default thread count of acl_py alone, for the whole process. None restores the automatic one."""
     global acl_thread_limit

@@ -1,5 +1,5 @@
 # cython: language_level=3, freethreading_compatible=True
-"""A user of the Cython API, which passes on whatever the tests give it. None becomes NULL."""
+"""A user of the first release's Cython API, which passes on whatever the tests give it. None becomes NULL."""
 
 from cpython.object cimport PyObject
 from cython.parallel cimport prange
@@ -7,6 +7,8 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 
 from acl_py cimport cython_api as acl
+
+include "describing.pxi"
 
 
 cdef extern from "<pthread.h>" nogil:
@@ -20,24 +22,6 @@ cdef extern from * nogil:
 
 cdef void* address(array):
     return <void*><size_t>array.ctypes.data
-
-
-cdef acl.Matrix* matrix(acl.Matrix* place, fields) except? NULL:
-    if fields is None:
-        return NULL
-    place.data = <void*><size_t>fields.data
-    place.dtype, place.rows, place.cols, place.row_stride, place.col_stride = fields[1:]
-    return place
-
-
-cdef acl.Integers integers(dict options, name) except *:
-    data, count = options.get(name, (0, 0))
-    return acl.Integers(<int32_t*><size_t>data, count)
-
-
-cdef acl.Floats floats(dict options, name) except *:
-    data, count = options.get(name, (0, 0))
-    return acl.Floats(<float*><size_t>data, count)
 
 
 def versions():
@@ -55,14 +39,7 @@ def get_num_threads():
 def matmul(a, b, out, **given):
     """`b` is a matrix or the address of a packed one."""
     cdef acl.Matrix[3] m
-    cdef acl.MatmulOptions o = acl.matmul_options()
-    o.size, o.threads, o.accumulate = given.get("size", o.size), given.get("threads", 0), given.get("accumulate", 0)
-    o.a_zero_point, o.b_zero_point = integers(given, "a_zero_point"), integers(given, "b_zero_point")
-    o.bias, o.multiplier, o.shift = integers(given, "bias"), integers(given, "multiplier"), integers(given, "shift")
-    o.scale, o.float_bias = floats(given, "scale"), floats(given, "float_bias")
-    o.a_scale, o.b_scale = floats(given, "a_scale"), floats(given, "b_scale")
-    o.stage, o.zero_point = given.get("stage", o.stage), given.get("zero_point", o.zero_point)
-    o.low, o.high = given.get("low", o.low), given.get("high", o.high)
+    cdef acl.MatmulOptions o = matmul_options(given)
     if isinstance(b, int):
         return acl.matmul_packed(matrix(m, a), <acl.Packed*><size_t>b, matrix(m + 2, out), &o if given else NULL)
     return acl.matmul(matrix(m, a), matrix(m + 1, b), matrix(m + 2, out), &o if given else NULL)

@@ -1,6 +1,7 @@
 """Builds and calls Cython code that uses acl_py, as another project would."""
 
 import functools
+import importlib
 import re
 import shutil
 import sys
@@ -19,9 +20,10 @@ HERE = Path(__file__).parent
 PXD = Path(acl_py.__file__).with_name("cython_api.pxd")
 ACL = SimpleNamespace(**{name: int(value) for name, value in re.findall(r"(?m)^ +(\w+) = (-?\d+)", PXD.read_text())})
 _FOLDER = tempfile.TemporaryDirectory()
+_PLAIN_SETUP = "import Cython.Build, setuptools; setuptools.setup(ext_modules=Cython.Build.cythonize('*.pyx'))"
 
 
-def build(project, code):
+def build(project, code=_PLAIN_SETUP):
     """Run a setup script, unoptimised because that compiles several times faster."""
     require_module("Cython")
     run_python(
@@ -30,17 +32,26 @@ def build(project, code):
 
 
 @functools.cache
-def caller_folder():
-    shutil.copy(HERE / "caller.pyx", _FOLDER.name)
+def caller_folder(name="caller"):
+    """`caller` is compiled against the first release's declarations, as an extension that nobody has rebuilt was."""
+    folder = Path(_FOLDER.name, name)
+    folder.mkdir()
+    for source in f"{name}.pyx", "describing.pxi":
+        shutil.copy(HERE / source, folder)
+    released = Path(_FOLDER.name, "released/acl_py")
+    if name == "caller":
+        released.mkdir(parents=True)
+        (released / "__init__.pxd").touch()
+        shutil.copy(HERE / "released_api.txt", released / "cython_api.pxd")
     flags = ["-fopenmp"] if has_openmp() else []  # for its own prange
     build(
-        _FOLDER.name,
+        folder,
         "from Cython.Build import cythonize; from setuptools import Extension, setup\n"
-        f"caller = Extension('caller', ['caller.pyx'], extra_compile_args={flags}, extra_link_args={flags})\n"
-        "setup(ext_modules=cythonize([caller]))",
+        f"caller = Extension({name!r}, ['{name}.pyx'], extra_compile_args={flags}, extra_link_args={flags})\n"
+        f"setup(ext_modules=cythonize([caller], include_path={[str(released.parent)] if name == 'caller' else []}))",
     )
-    sys.path.append(_FOLDER.name)
-    return _FOLDER.name
+    sys.path.append(str(folder))
+    return str(folder)
 
 
 class Matrix(NamedTuple):
@@ -65,8 +76,6 @@ def call(function, *matrices, **options):
     return function(*map(described, matrices), **{name: described(value) for name, value in options.items()})
 
 
-def load_caller():
-    caller_folder()
-    import caller
-
-    return caller
+def load_caller(name="caller"):
+    caller_folder(name)
+    return importlib.import_module(name)

@@ -28,15 +28,16 @@ def test_exported_signatures():
 
 
 @pytest.mark.skipif(struct.calcsize("P") != 8, reason="the offsets are those of 64-bit platforms")
-def test_struct_layouts_and_the_kernel_type(tmp_path):
-    lines = ["from cython cimport typeof", "from acl_py cimport cython_api as acl", "cdef acl.Kernel kernel = NULL"]
-    lines += ["print('callback Kernel', typeof(kernel[0]))"]
+def test_struct_layouts_and_callback_types(tmp_path):
+    lines = ["from cython cimport typeof", "from acl_py cimport cython_api as acl"]
+    for name in pinned("callback"):
+        lines += [f"cdef acl.{name} {name} = NULL", f"print('callback {name}', typeof({name}[0]))"]
     for name in pinned("struct"):
         lines += [f"cdef acl.{name} {name}", f"print('struct {name}', sizeof({name}))"]
     for field in pinned("field"):
         lines += [f"print('field {field}', <char*>&{field} - <char*>&{field.split('.')[0]}, typeof({field}))"]
     (tmp_path / "layouts.pyx").write_text("\n".join(lines))
-    build(tmp_path, "import Cython.Build, setuptools; setuptools.setup(ext_modules=Cython.Build.cythonize('*.pyx'))")
+    build(tmp_path)
     printed = run_python(f"import sys; sys.path.append({str(tmp_path)!r}); import layouts").stdout
     kinds = ("callback", "struct", "field")
     expected = [f"{kind} {name} {value}" for kind in kinds for name, value in pinned(kind).items()]

@@ -3,39 +3,12 @@
 import numpy as np
 import oracle
 import pytest
-from downstream import ACL, call, described, load_caller
+from downstream import ACL, call, described
 from oracle import assert_same, full_range
 
 import acl_py
 
 SHAPES = [(1, 70, 300), (37, 1, 65), (5, 9, 3), (130, 150, 210), (4, 5, 0), (0, 5, 3), (4, 0, 3)]
-
-
-@pytest.fixture(scope="module")
-def api():
-    return load_caller()
-
-
-@pytest.fixture(params=["plain", "packed", "borrowed"])
-def form(request, api):
-    """Turns a matrix into one of the three kinds of b."""
-    owned, borrowed = [], []
-
-    def convert(b):
-        if request.param == "plain":
-            return b
-        if request.param == "packed":
-            status, handle = call(api.pack, b)
-            owned.append(handle)
-        else:
-            borrowed.append(acl_py.pack(b))
-            status, handle = api.packed_borrow(borrowed[-1])
-        assert status == ACL.OK
-        return handle
-
-    yield convert
-    for handle in owned:
-        api.packed_free(handle)
 
 
 def ints(*values):
@@ -111,7 +84,7 @@ ONNX = {"stage": ACL.REQUANTIZE_ONNX, "scale": floats(1), "dtype": np.int8}
 RUY = {"stage": ACL.REQUANTIZE_RUY, "multiplier": ints(1 << 30), "dtype": np.uint8}
 DEQUANTIZE = {"stage": ACL.DEQUANTIZE, "dtype": np.float32}
 BAD_MATMUL_OPTIONS = {
-    "BAD_OPTIONS": [{"size": 0}, {"size": 1000}],
+    "BAD_OPTIONS": [{"size": 0}, {"size": 20}, {"size": 1000}],
     "BAD_THREADS": [{"threads": -1}, {"threads": 4097}],
     "BAD_ZERO_POINT": [
         *({"a_zero_point": value} for value in (ints(-1), ints(0, 256), ints(1, 2, 3), (0, 1), (8, -1))),
@@ -163,6 +136,20 @@ def test_bad_options_leave_out_untouched(api, function, status, options):
     out = out.astype(options.pop("dtype", out.dtype))
     assert call(getattr(api, function), a, b, out, **options) == getattr(ACL, status)
     assert (out == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("function", "size", "known", "beyond", "value"),
+    [
+        ("matmul", 8, {}, {"threads": -1, "accumulate": True}, 4),
+        ("matmul", 32, {"a_zero_point": ints(3)}, {"bias": (8, 1), "stage": 99, "low": 1, "high": 0}, -8),
+        ("gemm", 16, {"alpha": 2}, {"beta": np.nan, "bias": (8, 1), "low": 9}, 8),
+    ],
+)
+def test_fields_beyond_an_older_struct_keep_their_defaults(api, function, size, known, beyond, value):
+    a, b, out = operands(function)
+    assert call(getattr(api, function), a, b, out, size=size, **known, **beyond) == ACL.OK
+    assert (out == value).all()
 
 
 UNSOUND = [

@@ -4,16 +4,11 @@ from textwrap import dedent
 
 import numpy as np
 import pytest
-from downstream import ACL, caller_folder, load_caller
+from downstream import ACL, caller_folder
 from support import run_python
 
 import acl_py
 from acl_py.runtime._threads import has_openmp
-
-
-@pytest.fixture(scope="module")
-def api():
-    return load_caller()
 
 
 def granted(threads):
@@ -26,8 +21,8 @@ def test_versions_and_default_threads(api):
 
 
 def test_each_status_has_its_own_message(api):
-    assert len({api.message(status) for status in range(-1, ACL.BAD_TIMEOUT + 1)}) == ACL.BAD_TIMEOUT + 2
-    assert api.message(ACL.BAD_TIMEOUT + 1) == api.message(-1)
+    assert len({api.message(status) for status in range(-1, ACL.BAD_K + 1)}) == ACL.BAD_K + 2
+    assert api.message(ACL.BAD_K + 1) == api.message(-1)
 
 
 def test_null_pointers_are_refused(api):

@@ -41,6 +41,7 @@ void check_copy(const acl_loops *loops);
 void check_gemv(const acl_loops *loops);
 void check_merge(const acl_loops *loops);
 void check_quantize(const acl_loops *loops);
+void check_sift(const acl_loops *loops);
 /* x86 only. */
 void check_detection(void);
 

@@ -27,6 +27,7 @@ int main(void)
         check_gemv(isa->loops);
         check_merge(isa->loops);
         check_quantize(isa->loops);
+        check_sift(isa->loops);
         REQUIRE(!acl_self_check(isa), "the self-check of its %s", acl_self_check(isa));
         printf("\n");
     }

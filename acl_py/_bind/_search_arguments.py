@@ -1,0 +1,67 @@
+"""Reads and checks the arguments of a search. It looks at no values, so stand-ins for lazy arrays will do."""
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acl_py._bind._advice import operand_error
+from acl_py._bind._arrays import read_array, read_operand
+from acl_py._bind._checks import checked_integer
+from acl_py._bind._packed_matrix import PackedMatrix
+from acl_py._bind._values import real_array
+
+_BYTES = (np.dtype(np.int8), np.dtype(np.uint8))
+
+
+class SearchArguments(NamedTuple):
+    queries: NDArray[Any]
+    corpus: NDArray[Any] | PackedMatrix
+    k: int
+    corpus_scale: NDArray[Any] | None
+    where: NDArray[np.bool_] | None
+    score_dtype: type[np.generic]
+
+
+def too_few_selected(k: int, selected: int) -> ValueError:
+    return ValueError(f"k must not exceed the {selected} vectors that where selects, but is {k}")
+
+
+def _corpus_size(queries: NDArray[Any], corpus: NDArray[Any] | PackedMatrix) -> int:
+    for name, dtype in ("queries", queries.dtype), ("corpus", corpus.dtype):
+        if dtype not in _BYTES:
+            raise operand_error(name, dtype, True, False)
+    if queries.ndim not in (1, 2):
+        raise ValueError(f"queries must have shape (Q, D) or (D,), not {queries.shape}")
+    is_packed, depth = isinstance(corpus, PackedMatrix), queries.shape[-1]
+    shape = corpus.shape[::-1] if is_packed else corpus.shape
+    if shape[1:] != (depth,):
+        layout = f"({depth}, N), as pack(corpus.T) has" if is_packed else f"(N, {depth})"
+        raise ValueError(f"corpus must have shape {layout}, to match queries {queries.shape}, not {corpus.shape}")
+    return shape[0]
+
+
+def read_search(queries: Any, corpus: Any, k: Any, metric: Any, corpus_scale: Any, where: Any) -> SearchArguments:
+    queries = read_operand("queries", queries)
+    corpus = corpus if isinstance(corpus, PackedMatrix) else read_operand("corpus", corpus)
+    size = _corpus_size(queries, corpus)
+    k = checked_integer("k", k, 1, sys.maxsize)
+    if k > size:
+        raise ValueError(f"k must not exceed the {size} vectors of corpus, but is {k}")
+    if not isinstance(metric, str) or metric not in ("dot", "cosine", "l2"):
+        error = ValueError if isinstance(metric, str) else TypeError
+        raise error(f"metric must be 'dot', 'cosine' or 'l2', not {metric!r}")
+    if corpus_scale is not None:
+        if metric != "dot":
+            raise ValueError(f"corpus_scale goes only with metric='dot', not with {metric!r}")
+        corpus_scale = real_array("corpus_scale", corpus_scale)
+    if where is not None:
+        where = read_array("where", where)
+        if where.dtype != np.bool_:
+            raise TypeError(f"where must be a boolean mask, not {where.dtype}")
+    for name, values in ("corpus_scale", corpus_scale), ("where", where):
+        if values is not None and values.shape != (size,):
+            raise ValueError(f"{name} must have shape ({size},), a value for each vector of corpus, not {values.shape}")
+    has_float_scores = metric == "cosine" or corpus_scale is not None
+    return SearchArguments(queries, corpus, k, corpus_scale, where, np.float32 if has_float_scores else np.int64)

@@ -1,0 +1,51 @@
+# The best `k` hits so far, in a binary heap with the worst at its root.
+from libc.stdint cimport int64_t
+
+
+cdef struct Hit:
+    int64_t key  # the larger the better
+    int64_t index
+
+cdef struct Heap:
+    Hit* hits
+    Py_ssize_t count
+
+
+cdef inline bint _is_worse(Hit one, Hit other) noexcept nogil:
+    """A tie goes to the lower index. It has no branch, since none could be predicted."""
+    return one.key < other.key + (one.index > other.index)
+
+
+cdef inline void _replace_root(Hit* hits, Py_ssize_t count, Hit hit) noexcept nogil:
+    cdef Py_ssize_t place = 0, child = 1
+    while child < count:
+        if child + 1 < count:
+            child += _is_worse(hits[child + 1], hits[child])
+        if not _is_worse(hits[child], hit):
+            break
+        hits[place] = hits[child]
+        place, child = child, 2 * child + 1
+    hits[place] = hit
+
+
+cdef inline bint heap_offer(Heap* heap, Py_ssize_t k, Hit hit) noexcept nogil:
+    """Returns whether it entered."""
+    cdef Py_ssize_t place = heap.count
+    if place == k:
+        if not _is_worse(heap.hits[0], hit):
+            return False
+        _replace_root(heap.hits, k, hit)
+        return True
+    while place and _is_worse(hit, heap.hits[(place - 1) // 2]):
+        heap.hits[place] = heap.hits[(place - 1) // 2]
+        place = (place - 1) // 2
+    heap.hits[place] = hit
+    heap.count += 1
+    return True
+
+
+cdef inline Hit heap_take_worst(Heap* heap) noexcept nogil:
+    cdef Hit worst = heap.hits[0]
+    heap.count -= 1
+    _replace_root(heap.hits, heap.count, heap.hits[heap.count])
+    return worst

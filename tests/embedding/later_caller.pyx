@@ -1,0 +1,78 @@
+# cython: language_level=3, freethreading_compatible=True
+"""Like caller.pyx, for the functions that the first release lacked."""
+
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy
+
+from acl_py cimport cython_api as acl
+
+include "describing.pxi"
+
+
+cdef struct Collection:
+    acl.Matrix out
+    int32_t* visits  # of each element of `out`
+    int32_t[64] running
+    int threads, status
+
+
+cdef int collect(
+    void* context, const acl.Matrix* tile, Py_ssize_t first_row, Py_ssize_t first_col, int thread_id
+) noexcept nogil:
+    cdef Collection* job = <Collection*>context
+    cdef Py_ssize_t size = acl.itemsize(tile.dtype), row, col
+    if tile.dtype != job.out.dtype or tile.col_stride != size or (<size_t>tile.data | tile.row_stride) % size:
+        return -100
+    if min(tile.rows, tile.cols) < 1 or first_row + tile.rows > job.out.rows or first_col + tile.cols > job.out.cols:
+        return -101
+    if not 0 <= thread_id < job.threads or job.running[thread_id]:
+        return -102
+    job.running[thread_id] = True
+    for row in range(tile.rows):
+        memcpy(<char*>job.out.data + (first_row + row) * job.out.row_stride + first_col * size,
+               <char*>tile.data + row * tile.row_stride, tile.cols * size)
+        for col in range(tile.cols):
+            job.visits[(first_row + row) * job.out.cols + first_col + col] += 1
+    job.running[thread_id] = False
+    return job.status
+
+
+def matmul_tiles(a, b, out, visits, int status=acl.OK, **given):
+    """Copies the tiles into the C-ordered `out`, and returns `status` for each."""
+    cdef acl.Matrix[2] m
+    cdef acl.MatmulOptions o = matmul_options(given)
+    cdef Collection job
+    matrix(&job.out, out)
+    job.visits, job.running, job.threads, job.status = <int32_t*><size_t>visits.data, [0] * 64, o.threads, status
+    if isinstance(b, int):
+        return acl.matmul_packed_tiles(matrix(m, a), <acl.Packed*><size_t>b, job.out.dtype, collect, &job, &o)
+    return acl.matmul_tiles(matrix(m, a), matrix(m + 1, b), job.out.dtype, collect, &job, &o)
+
+
+def packed_shape(size_t packed):
+    cdef Py_ssize_t rows, cols
+    cdef int dtype
+    assert acl.packed_shape(<acl.Packed*>packed, NULL, NULL, NULL) == acl.OK
+    assert acl.packed_shape(<acl.Packed*>packed, &rows, &cols, &dtype) == acl.OK
+    return rows, cols, dtype
+
+
+def topk(a, b, scores, indices, **given):
+    cdef acl.Matrix[4] m
+    cdef acl.TopkOptions o = acl.topk_options()
+    cdef acl.TopkOptions* options = &o if given else NULL
+    o.size, o.threads, o.metric = given.get("size", o.size), given.get("threads", 0), given.get("metric", o.metric)
+    o.corpus_scale, o.where = floats(given, "corpus_scale"), <unsigned char*><size_t>given.get("where", [0])[0]
+    if isinstance(b, int):
+        return acl.topk_packed(matrix(m, a), <acl.Packed*><size_t>b, matrix(m + 2, scores), matrix(m + 3, indices), options)
+    return acl.topk(matrix(m, a), matrix(m + 1, b), matrix(m + 2, scores), matrix(m + 3, indices), options)
+
+
+def statuses_for_null():
+    cdef acl.Matrix m = acl.row_major(NULL, acl.INT8, 0, 0)
+    return [
+        acl.matmul_tiles(&m, &m, acl.INT32, NULL, NULL, NULL), acl.matmul_tiles(NULL, &m, acl.INT32, collect, NULL, NULL),
+        acl.matmul_tiles(&m, NULL, acl.INT32, collect, NULL, NULL), acl.packed_shape(NULL, NULL, NULL, NULL),
+        acl.matmul_packed_tiles(&m, NULL, acl.INT32, collect, NULL, NULL),
+        acl.topk_packed(&m, NULL, &m, &m, NULL),
+    ]
