@@ -147,12 +147,16 @@ def extension_of(path: Path) -> Extension:
     )
 
 
+def translated(modules: list[Extension]) -> list[Extension]:
+    directives = {"language_level": 3, "cdivision": True, "freethreading_compatible": True}
+    return list(cythonize(modules, build_dir="build/cython", nthreads=JOBS, compiler_directives=directives))
+
+
 def extensions() -> list[Extension]:
     modules = [extension_of(path) for path in sorted(Path("acl_py").rglob("*.pyx"))]
     if sys.argv[1:] == ["egg_info"] or sys.argv[1:3] == ["sdist", "--formats"]:
         return modules  # how a front end asks for an sdist, which holds no generated C
-    directives = {"language_level": 3, "cdivision": True, "freethreading_compatible": True}
-    return list(cythonize(modules, build_dir="build/cython", nthreads=JOBS, compiler_directives=directives))
+    return translated(modules)
 
 
 if __name__ == "__main__":

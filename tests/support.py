@@ -18,6 +18,19 @@ TESTS = Path(__file__).parent
 needs_openmp = pytest.mark.skipif(not has_openmp(), reason="built without OpenMP")
 
 
+class OnlyDLPack:
+    """Lends an array's memory through DLPack, and in no other way."""
+
+    def __init__(self, values):
+        self.values = values
+
+    def __dlpack__(self, **options):
+        return self.values.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.values.__dlpack_device__()
+
+
 def missing(what):
     """Skip, except in CI, which must have every tool."""
     if os.environ.get("CI"):
@@ -34,6 +47,14 @@ def require_module(name):
 
 def require_program(name):
     return shutil.which(name) or missing(f"the program {name}")
+
+
+def build_modules(sources, lib, objects, *, root=TESTS.parent, **environment):
+    """Build these .pyx files of the tree at `root` into the package in `lib`. The environment chooses the compiler."""
+    command = [sys.executable, TESTS / "build_modules.py", lib, objects, *sources]
+    settings = os.environ | {name: str(value) for name, value in environment.items()}
+    result = subprocess.run(command, cwd=root, env=settings, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
 
 
 def run_python(code, *, check=True, timeout=120, **environment):

@@ -1,14 +1,17 @@
+import itertools
 import json
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import require_module, run_python
 
 import acl_py
-from acl_py._cli import main
+from acl_py._cli import _bench, main
+from acl_py._cli._contestants import JOBS
 
 QUICK = ["bench", "5x7x9", "--rounds", "1"]
 PACKAGE = Path(acl_py.__file__).parent
@@ -23,20 +26,73 @@ def test_table_has_a_row_for_each_contestant(capsys):
     out, err = capsys.readouterr()
     rows = [line.split() for line in out.splitlines() if line.startswith("5x7x9")]
     assert [row[2:5:2] for row in rows[:4]] == [["packed", "1"], ["packed", "2"], ["plain", "1"], ["plain", "2"]]
-    assert [row[1] for row in rows[4:]] == ["NumPy"]
+    assert [row[1:4:2] for row in rows[4:]] == [["NumPy", "1"], ["NumPy", "2"]]
+    assert [row[-1] == "?" for row in rows] == [True] * 4 + [False] * 2
+    assert "Warning: a ratio marked ? is unreliable" in out
     assert err == ""
 
 
 def test_json_figures_follow_from_the_times(capsys):
     assert main([*QUICK, "--threads", "1,3", "--json"]) == 0
     report = json.loads(capsys.readouterr().out)
-    one, three, *_, numpy = report["results"]
+    one, three, *_, numpy_on_one, numpy = report["results"]
     assert report["isa"] == acl_py.current_isa()
     assert three["shape"] == {"m": 5, "n": 7, "k": 9}
     assert three["threads"] == 3
     assert three["gops"] == pytest.approx(2 * 5 * 7 * 9 / three["seconds"] / 1e9)
     assert three["scaling"] == pytest.approx(one["seconds"] / three["seconds"])
     assert three["vs_numpy"] == pytest.approx(numpy["seconds"] / three["seconds"])
+    assert one["vs_numpy"] == pytest.approx(numpy_on_one["seconds"] / one["seconds"])
+
+
+def test_numpy_runs_on_our_thread_counts_and_is_left_as_it_was(capsys, monkeypatch):
+    controller = require_module("threadpoolctl").ThreadpoolController().select(user_api="blas")
+    libraries = [each for each in controller.lib_controllers if "numpy" in Path(each.filepath).parent.name]
+    if not libraries:
+        pytest.skip("this NumPy does not bring its own BLAS")
+    blas, seen, before = libraries[0], [], libraries[0].num_threads
+
+    def spy(*arguments, matmul=np.matmul, **keywords):
+        seen.append(blas.num_threads)
+        return matmul(*arguments, **keywords)
+
+    monkeypatch.setattr(np, "matmul", spy)
+    assert main([*QUICK, "--threads", "1,3", "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert [count for count, _ in itertools.groupby(seen)] == [1, 3, 1, 3]  # checked, then timed
+    assert [row["threads"] for row in report["results"][-2:]] == [1, 3]
+    assert blas.architecture in report["blas"]
+    assert blas.num_threads == before
+
+
+@pytest.mark.parametrize(
+    ("numpy_turns", "share_of_core", "numpy_threads", "doubt"),
+    [
+        ([4, 8.2, 12, 3.9, 40], 1, 1, None),
+        ([4, 16, 12, 8, 2], 1, 1, "varied"),
+        ([4, 8, 12, 4, 4], 0.5, 1, "other programs"),
+        ([4, 8, 12, 4, 4], 1, None, "could not be held"),
+    ],
+)
+def test_a_ratio_is_doubted_for_noise_but_not_for_drift(
+    capsys, monkeypatch, numpy_turns, share_of_core, numpy_threads, doubt
+):
+    def take_turn(entry):
+        entry.threads = numpy_threads if entry.blas else 1
+        entry.turns.append((numpy_turns if entry.blas else [1, 2, 3, 1, 1])[len(entry.turns)])
+        entry.shares_of_core.append(share_of_core)
+
+    monkeypatch.setattr(_bench, "_take_turn", take_turn)
+    assert main(["bench", "5x7x9", "--rounds", "5", "--threads", "1", "--json"]) == 0
+    row = json.loads(capsys.readouterr().out)["results"][0]
+    assert (row["vs_numpy"], row["spread"]) == (4, 0.5)
+    assert doubt in row["doubt"] if doubt else row["doubt"] is None
+
+
+@pytest.mark.parametrize("op", JOBS)
+def test_every_job_runs_and_is_right(capsys, op):
+    assert main(["bench", "7x7x70", "--op", op, "--rounds", "1", "--threads", "1"]) == 0
+    assert JOBS[op].summary in capsys.readouterr().out
 
 
 def test_progress_shows_on_a_terminal_and_is_wiped(capsys, monkeypatch):
@@ -50,7 +106,9 @@ def test_progress_shows_on_a_terminal_and_is_wiped(capsys, monkeypatch):
 
 def test_one_wrong_value_fails_the_benchmark(capsys, monkeypatch):
     def off_by_one(*arguments, matmul=acl_py.matmul, **keywords):
-        matmul(*arguments, **keywords)[-1, -1] += 1
+        result = matmul(*arguments, **keywords)
+        result[-1, -1] += 1
+        return result
 
     monkeypatch.setattr(acl_py, "matmul", off_by_one)
     assert main(QUICK) == 1
@@ -69,6 +127,7 @@ def test_one_wrong_value_fails_the_benchmark(capsys, monkeypatch):
         (["bench", "--threads", "two"], "--threads: 'two' is not a positive integer"),
         (["bench", "--rounds", "-1"], "--rounds: '-1' is not a positive integer"),
         (["bench", "--device", "tpu"], "--device: invalid choice"),
+        (["bench", "--device", "opencl", "--op", "symmetric"], "runs only --op matmul"),
     ],
 )
 def test_bad_arguments_are_named(arguments, message, capsys):

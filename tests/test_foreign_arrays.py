@@ -4,7 +4,7 @@ import numpy as np
 import oracle
 import pytest
 from oracle import assert_same, full_range
-from support import require_module
+from support import OnlyDLPack, require_module
 
 import acl_py
 from acl_py import Dequantize, Linear, Requantize, dequantize, kernels, quantize
@@ -69,17 +69,11 @@ def test_other_foreign_types_are_not_taken_for_floats(dtype):
         quantize(np.zeros(3, dtype))
 
 
-class CopyingTensor:
+class CopyingTensor(OnlyDLPack):
     """Like PaddlePaddle's: `__array__` gives a copy, and DLPack the tensor's own memory."""
-
-    def __init__(self, values):
-        self.values, self.__dlpack_device__ = values, values.__dlpack_device__
 
     def __array__(self, dtype=None, copy=None):
         return self.values.copy()
-
-    def __dlpack__(self, **options):
-        return self.values.__dlpack__(**options)
 
 
 class OnlyCopies(CopyingTensor):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from oracle import SIGN_PAIRS, assert_same, full_range, product
 from routes import every_cache_size, every_route
-from support import run_python
+from support import OnlyDLPack, run_python
 
 import acl_py
 
@@ -118,7 +118,7 @@ def test_thread_limit_of_one():
 )
 def test_shapes_follow_numpy(isa, rng, a_shape, b_shape):
     a, b = full_range(rng, a_shape, np.uint8), full_range(rng, b_shape, np.int8)
-    expected = (a.astype(np.int32) - 5) @ (b.astype(np.int32) + 6) + 7
+    expected = (a.astype(np.int32) - 5) @ (b.astype(np.int32) + 6) + np.int32(7)
     for right in b, acl_py.pack(b):
         result = acl_py.matmul(a, right, a_zero_point=5, b_zero_point=-6, bias=7, threads=3)
         assert type(result) is type(expected)
@@ -160,10 +160,6 @@ def test_any_strides(isa, rng, shape):
 
 
 def test_buffers_dlpack_and_memory_maps(rng, tmp_path):
-    class OnlyDLPack:
-        def __init__(self, values):
-            self.__dlpack__, self.__dlpack_device__ = values.__dlpack__, values.__dlpack_device__
-
     a, b = operands(rng, 4, 6, 9)
     np.save(tmp_path / "b.npy", b)
     for right in memoryview(b), OnlyDLPack(b), np.load(tmp_path / "b.npy", mmap_mode="r"):

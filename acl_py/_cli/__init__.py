@@ -15,7 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if options.command == "info":
             show_info()
         else:
-            report = run_benchmark(options.shapes, options.threads, options.device, options.rounds)
+            report = run_benchmark(options.op, options.shapes, options.threads, options.device, options.rounds)
             print(format_json(report) if options.json else format_table(report))
     except (ImportError, MemoryError, OverflowError, RuntimeError, ValueError) as error:
         print(f"acl-py: error: {str(error) or type(error).__name__}", file=sys.stderr)

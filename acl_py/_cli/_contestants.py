@@ -1,4 +1,4 @@
-"""The ways to multiply that `acl-py bench` times."""
+"""The jobs that `acl-py bench` times, and the ways to do each."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 import acl_py
 
-# OpenBLAS's idle workers spin, and would steal cores from the next contestant.
-_OPENBLAS_SPIN_SECONDS = 0.15
+_BEST = 10
 
 
 class Shape(NamedTuple):
@@ -24,26 +23,118 @@ class Shape(NamedTuple):
 
 class Contestant(NamedTuple):
     name: str
-    run: Callable[[], object]
-    fetch: Callable[[], NDArray[Any]]  # what the last run left
-    threads: int | None = None
-    spin_seconds: float = 0.0
+    run: Callable[..., Any]  # ours take `threads`
+    expected: NDArray[Any]
+    tolerance: Any = 0
+    fetch: Callable[[Any], NDArray[Any]] = np.asarray  # the values, from what `run` returned
 
 
-def on_cpu(name: str, a: NDArray[Any], b: NDArray[Any] | acl_py.PackedMatrix, threads: int) -> Contestant:
-    out = np.zeros((a.shape[0], b.shape[1]), np.int32)
-    run = partial(acl_py.matmul, a, b, out=out, threads=threads)
-    return Contestant(name, run, out.view, threads)
+class Contest(NamedTuple):
+    ours: list[Contestant]
+    numpy: Contestant
 
 
-def on_opencl(a: NDArray[Any], b: NDArray[Any]) -> Contestant:
+class Job(NamedTuple):
+    summary: str
+    shapes: str
+    prepare: Callable[[Shape], Contest]
+
+
+def _bytes(rows: int, cols: int, dtype: type[np.int8 | np.uint8]) -> NDArray[Any]:
+    return np.random.default_rng(rows).integers(0, 256, (rows, cols), np.uint8).view(dtype)
+
+
+def _exact(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.float64]:
+    """float64 holds every partial sum of 8-bit values."""
+    return a.astype(np.float64) @ b.astype(np.float64)
+
+
+def _in_numpy(run: Callable[[], NDArray[Any]], expected: NDArray[Any]) -> Contestant:
+    return Contestant("NumPy float32", run, expected, 1e-3 * np.abs(expected).max())
+
+
+def _product_in_numpy(a: NDArray[Any], b: NDArray[Any], expected: NDArray[Any]) -> Contestant:
+    return _in_numpy(partial(np.matmul, a, b, out=np.zeros(expected.shape, np.float32)), expected)
+
+
+def _our_product(name: str, a: NDArray[Any], b: object, exact: NDArray[Any]) -> Contestant:
+    return Contestant(name, partial(acl_py.matmul, a, b, out=np.zeros(exact.shape, np.int32)), exact)
+
+
+def _operands(shape: Shape) -> tuple[NDArray[Any], NDArray[Any]]:
+    return _bytes(shape.m, shape.k, np.uint8), _bytes(shape.k, shape.n, np.int8)
+
+
+def _matmul(shape: Shape) -> Contest:
+    a, b = _operands(shape)
+    exact = _exact(a, b)
+    ours = [_our_product("acl_py, packed B", a, acl_py.pack(b), exact), _our_product("acl_py, plain B", a, b, exact)]
+    return Contest(ours, _product_in_numpy(a.astype(np.float32), b.astype(np.float32), exact))
+
+
+def matmul_on_opencl(shape: Shape, exact: NDArray[Any]) -> Contestant:
     from acl_py.opencl._report import prepare_product
 
-    device, run, fetch = prepare_product(a, b)
-    return Contestant(f"OpenCL, {device}", run, fetch)
+    device, run, fetch = prepare_product(*_operands(shape))
+    return Contestant(f"OpenCL, {device}", run, exact, fetch=lambda _: fetch())
 
 
-def in_numpy(a: NDArray[Any], b: NDArray[Any]) -> Contestant:
-    out = np.zeros((a.shape[0], b.shape[1]), np.float32)
-    run = partial(np.matmul, a.astype(np.float32), b.astype(np.float32), out=out)
-    return Contestant("NumPy float32", run, out.view, spin_seconds=_OPENBLAS_SPIN_SECONDS)
+def _symmetric(shape: Shape) -> Contest:
+    if shape.m != shape.n:
+        raise ValueError(f"x @ x.T is square, so its shape is MxMxK, not {shape}")
+    x = _bytes(shape.m, shape.k, np.int8)
+    exact, floats = _exact(x, x.T), x.astype(np.float32)
+    return Contest([_our_product("acl_py", x, x.T, exact)], _product_in_numpy(floats, floats.T, exact))
+
+
+def _layers(forms: dict[str, dict[str, Any]], shape: Shape) -> Contest:
+    rng = np.random.default_rng(0)
+    x, weight = (rng.standard_normal((rows, shape.k), np.float32) for rows in (shape.m, shape.n))
+    ours = []
+    for name, options in forms.items():
+        layer = acl_py.Linear(weight, **options)
+        kept = layer.dequantize()
+        # Over ten standard deviations of what rounding x to 8 bits adds.
+        tolerance = 0.03 * np.abs(x).max() * np.linalg.norm(kept, axis=1)
+        run = partial(layer, x, out=np.zeros((shape.m, shape.n), np.float32))
+        ours.append(Contestant(name, run, _exact(x, kept.T), tolerance))
+    return Contest(ours, _product_in_numpy(x, weight.T, _exact(x, weight.T)))
+
+
+def _best_scores(queries: NDArray[Any], corpus: NDArray[Any], count: int) -> NDArray[Any]:
+    scores = queries @ corpus.T
+    best = np.take_along_axis(scores, np.argpartition(scores, -count)[:, -count:], axis=1)
+    return np.sort(best)[:, ::-1]
+
+
+def _topk(shape: Shape) -> Contest:
+    queries, corpus = _bytes(shape.m, shape.k, np.int8), _bytes(shape.n, shape.k, np.int8)
+    count = min(_BEST, shape.n)
+    exact = _best_scores(queries.astype(np.float64), corpus.astype(np.float64), count)
+    ours = Contestant("acl_py", partial(acl_py.topk, queries, corpus, count), exact, fetch=lambda found: found[0])
+    in_numpy = partial(_best_scores, queries.astype(np.float32), corpus.astype(np.float32), count)
+    return Contest([ours], _in_numpy(in_numpy, exact))
+
+
+_LAYER_SHAPES = "1x4096x4096 16x4096x4096 128x768x768 512x3072x768"
+JOBS = {
+    "matmul": Job(
+        "uint8 x int8 to int32 on uniform full-range data",
+        "16x16x16 1x4096x4096 128x768x768 1024x1024x1024 2048x2048x2048",
+        _matmul,
+    ),
+    "symmetric": Job("int8 x @ x.T to int32, counted as a whole product", "512x512x4096 2048x2048x768", _symmetric),
+    "linear": Job(
+        "Linear on M rows of K floats, with N outputs",
+        _LAYER_SHAPES,
+        partial(_layers, {"Linear": {}, "Linear, rotate=64": {"rotate": 64}}),
+    ),
+    "blocks": Job(
+        "Linear with a scale for each 32 weights, on M rows of K floats, with N outputs",
+        _LAYER_SHAPES,
+        partial(_layers, {"Linear, 8 bits": {"block_size": 32}, "Linear, 4 bits": {"bits": 4}}),
+    ),
+    "topk": Job(
+        f"the best {_BEST} of N int8 vectors of length K, for each of M queries", "1x100000x384 256x100000x384", _topk
+    ),
+}

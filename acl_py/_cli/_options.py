@@ -5,9 +5,8 @@ import re
 from collections.abc import Sequence
 
 import acl_py
-from acl_py._cli._contestants import Shape
+from acl_py._cli._contestants import JOBS, Shape
 
-_DEFAULT_SHAPES = ["16x16x16", "1x4096x4096", "128x768x768", "1024x1024x1024", "2048x2048x2048"]
 _COUNT = "0*[1-9][0-9]*"
 
 
@@ -32,15 +31,20 @@ def parse_options(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=f"acl_py {acl_py.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("info", help="show the CPU, instruction sets, caches, threads and OpenCL devices")
-    summary = "time uint8 x int8 products beside NumPy's float32, and check every result"
+    summary = "time acl_py beside NumPy's float32 on as many threads, and check every result"
     bench = commands.add_parser("bench", help=summary, description=summary)
     bench.add_argument(
         "shapes",
         nargs="*",
         type=_shape,
-        default=[_shape(text) for text in _DEFAULT_SHAPES],
         metavar="MxNxK",
-        help=f"A is MxK and B is KxN (default: {' '.join(_DEFAULT_SHAPES)})",
+        help=f"A is MxK and B is KxN (default: a few that suit --op; for matmul {JOBS['matmul'].shapes})",
+    )
+    bench.add_argument(
+        "--op",
+        choices=JOBS,
+        default="matmul",
+        help="; ".join(f"{name}: {job.summary}" for name, job in JOBS.items()) + " (default: matmul)",
     )
     bench.add_argument(
         "--threads",
@@ -52,4 +56,9 @@ def parse_options(argv: Sequence[str] | None) -> argparse.Namespace:
     bench.add_argument("--device", choices=["cpu", "opencl"], default="cpu", help="opencl adds the default device")
     bench.add_argument("--rounds", type=_count, default=7, help="turns that each contestant gets (default: 7)")
     bench.add_argument("--json", action="store_true", help="print JSON in place of the table")
-    return parser.parse_args(argv)
+    options = parser.parse_args(argv)
+    if options.command == "bench":
+        options.shapes = options.shapes or [_shape(text) for text in JOBS[options.op].shapes.split()]
+        if options.device != "cpu" and options.op != "matmul":
+            bench.error(f"--device {options.device} runs only --op matmul")
+    return options

@@ -1,40 +1,54 @@
 """The benchmark's results as a table or as JSON."""
 
 import json
-from collections.abc import Sequence
 from itertools import groupby
 
 import numpy as np
 
 import acl_py
-from acl_py._cli._bench import Row
+from acl_py._cli._bench import Report, Row
+from acl_py._cli._contestants import JOBS
 from acl_py._config import cpu_name
 
-_HEADINGS = ("MxNxK", "", "threads", "time", "GOPS", "scaling", "vs NumPy")
-_ALIGNMENTS = "<<>>>>>"
+_HEADINGS = ("MxNxK", "", "threads", "time", "spread", "GOPS", "scaling", "vs NumPy", "")
+_ALIGNMENTS = "<<>>>>>><"
 _NOTES = """\
-uint8 x int8 to int32 on uniform full-range data; every result checked. Medians of interleaved rounds.
-GOPS = 2MNK / time. NumPy runs on as many threads as its BLAS chooses, and rounds."""
+Timed: {job}. Every result was checked.
+Medians of interleaved rounds, the middle half of which lie within about the spread. GOPS = 2MNK / time.
+Each row is compared with NumPy on as many threads. NumPy {numpy} uses {blas}, and rounds."""
 
 
-def format_json(rows: Sequence[Row]) -> str:
+def format_json(report: Report) -> str:
     machine = {"acl_py": acl_py.__version__, "numpy": np.__version__, "cpu": cpu_name(), "isa": acl_py.current_isa()}
-    return json.dumps(machine | {"results": [row._asdict() | {"shape": row.shape._asdict()} for row in rows]}, indent=2)
+    results = [row._asdict() | {"shape": row.shape._asdict()} for row in report.rows]
+    return json.dumps(machine | {"blas": report.blas, "op": report.op, "results": results}, indent=2)
 
 
-def format_table(rows: Sequence[Row]) -> str:
-    groups = [[_HEADINGS]] + [[_cells(row) for row in group] for _, group in groupby(rows, lambda row: row.shape)]
+def format_table(report: Report) -> str:
+    by_shape = groupby(report.rows, lambda row: row.shape)
+    groups: list[list[tuple[str, ...]]] = [[_HEADINGS], *([_cells(row) for row in rows] for _, rows in by_shape)]
     widths = [max(len(cells[column]) for group in groups for cells in group) for column in range(len(_HEADINGS))]
-    layout = "  ".join(f"{{:{side}{width}}}" for side, width in zip(_ALIGNMENTS, widths, strict=True))
-    blocks = ["\n".join(layout.format(*cells) for cells in group) for group in groups]
+    layout = "  ".join(f"{{:{side}{width or 1}}}" for side, width in zip(_ALIGNMENTS, widths, strict=True))
+    blocks = ["\n".join(layout.format(*cells).rstrip() for cells in group) for group in groups]
     title = f"acl_py {acl_py.__version__}, {acl_py.current_isa()} kernels, on {cpu_name()}"
-    return "\n\n".join([title, *blocks, _NOTES])
+    notes = _NOTES.format(job=JOBS[report.op].summary, numpy=np.__version__, blas=report.blas)
+    doubts = dict.fromkeys(row.doubt for row in report.rows if row.doubt)
+    warnings = [f"Warning: a ratio marked ? is unreliable, because {doubt}." for doubt in doubts]
+    return "\n\n".join([title, *blocks, "\n".join([notes, *warnings])])
 
 
-def _cells(row: Row) -> tuple[str, str, str, str, str, str, str]:
-    scaling = "-" if row.scaling is None else f"{row.scaling:.2f}x"
-    threads = str(row.threads or "-")
-    return str(row.shape), row.name, threads, _duration(row.seconds), f"{row.gops:.1f}", scaling, f"{row.vs_numpy:.2f}x"
+def _cells(row: Row) -> tuple[str, ...]:
+    return (
+        str(row.shape),
+        row.name,
+        str(row.threads or "-"),
+        _duration(row.seconds),
+        f"{row.spread:.0%}",
+        f"{row.gops:.1f}",
+        "-" if row.scaling is None else f"{row.scaling:.2f}x",
+        f"{row.vs_numpy:.2f}x",
+        "?" if row.doubt else "",
+    )
 
 
 def _duration(seconds: float) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import oracle
 import pytest
 from hosting import run_host
-from support import missing, needs_openmp, require_module
+from support import OnlyDLPack, missing, needs_openmp, require_module
 
 import acl_py
 
@@ -65,11 +65,6 @@ def test_importing_starts_no_thread_and_loads_nothing_optional():
         assert {name for name in packages if "cython" not in name} <= {"acl_py", "numpy"}, packages
         assert os.listdir("/proc/self/task") == threads
     """)
-
-
-class OnlyDLPack:
-    def __init__(self, values):
-        self.__dlpack__, self.__dlpack_device__ = values.__dlpack__, values.__dlpack_device__
 
 
 def as_mmap(values):

@@ -53,6 +53,10 @@ def test_a_failed_allocation_raises_and_the_next_call_works(call):
     outcomes = run(f"""
         Scheduler(3).run_workloads([int] * 3)
         threads = len(os.listdir("/proc/self/task"))
+        hoard = []  # what the heap has free already, which the cap would not count
+        with contextlib.suppress(MemoryError), memory_left(0):
+            while True:
+                hoard.append(bytearray(60_000))
         for kibibytes in range(0, 64 << 10, 96):
             try:
                 with memory_left(kibibytes << 10):

@@ -1,0 +1,119 @@
+"""Small calls that go through each way of sharing work. They add to their result, so work done twice shows.
+
+    workloads.py repeat WORKLOAD...               on teams that grow, from two callers at once
+    workloads.py explore WORKLOAD THREADS DEPTH   under explorer.c, with up to DEPTH departures
+"""
+
+import ctypes
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from oracle import full_range, product
+
+import acl_py
+from acl_py._inspect import explain, set_cache_sizes
+from acl_py.kernels import GemmLowpKernel
+from acl_py.runtime import Scheduler
+
+
+def operands(m, n, k):
+    rng = np.random.default_rng(0)
+    return full_range(rng, (m, k), np.uint8), full_range(rng, (k, n), np.int8), np.zeros((m, n), np.int32)
+
+
+def checked(run, a, b, c):
+    expected = product(a, b)
+
+    def call():
+        c[:] = 0
+        run()
+        assert (c == expected).all(), "wrong result"
+
+    return call
+
+
+def on_ring(threads, m, n, k, depth_blocks):
+    a, b, c = operands(m, n, k)
+    gemm = acl_py.GemmInterleaved()
+    gemm.configure(a, b, c, beta=1, inner_block_size=16, outer_block_size=5)
+    plan = explain(gemm.run, threads=threads)
+    assert (plan.route, plan.depth_blocks, plan.blocks[1]) == ("ring", depth_blocks, 5), plan
+    return checked(lambda: gemm.run(threads=threads), a, b, c)
+
+
+def ring(threads):
+    """Five blocks along K for three buffers. No rows are taken over."""
+    return on_ring(threads, 3 * threads, 5, 80, 5)
+
+
+def take_over(threads):
+    """Four blocks of columns, each of several strips for each thread."""
+    return on_ring(threads, 24 * threads, 20, 4, 1)
+
+
+def failure(threads):
+    """One thread stops the ring while the others may be waiting on it."""
+    set_cache_sizes(4096, 4096)
+    a, b, c = operands(64 * threads, 400, 16)
+    a[0], b[:, 0] = 1, 1
+
+    def multiply():
+        c[0, 0] = 2**31 - 1
+        acl_py.matmul(a, b, out=c, accumulate="checked", threads=threads)
+
+    def call():
+        try:
+            multiply()
+        except OverflowError:
+            return
+        raise AssertionError("wrong result")
+
+    assert explain(multiply).route == "ring"
+    return call
+
+
+def scheduled(threads, strategy):
+    a, b, c = operands(3, 5 * (threads + 2), 4)
+    kernel, scheduler = GemmLowpKernel(), Scheduler(threads)
+    kernel.configure(a, b, c, beta=1)
+    return checked(lambda: scheduler.schedule(kernel, strategy=strategy), a, b, c)
+
+
+def team(threads):
+    """Twice, so that the second task is posted while the threads are finishing the first, or falling asleep."""
+    dynamic, static = scheduled(threads, "dynamic"), scheduled(threads, "static")
+    return lambda: (dynamic(), static())
+
+
+def crew(threads):
+    return scheduled(threads, "dynamic")
+
+
+def repeat(*names):
+    def caller():
+        for call in calls.pop():
+            for _ in range(40):
+                call()
+
+    for threads, callers in (2, 1), (3, 1), (2, 2):
+        calls = [[globals()[name](threads) for name in names] for _ in range(callers)]
+        with ThreadPoolExecutor(callers) as pool:
+            for future in [pool.submit(caller) for _ in range(callers)]:
+                future.result()
+
+
+def explore(name, threads, depth):
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # the turn passes fastest on one core
+    explorer, call, runs = ctypes.PyDLL(None), globals()[name](int(threads)), 1
+    call()
+    explorer.explorer_start(int(threads))
+    call()
+    while explorer.explorer_next(int(depth)):
+        call()
+        runs += 1
+    print(runs)
+
+
+globals()[sys.argv[1]](*sys.argv[2:])
