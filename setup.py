@@ -1,6 +1,9 @@
 """Builds the extension modules. Everything else about the package is in pyproject.toml."""
 
 import os
+import platform
+import re
+import shutil
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -10,8 +13,9 @@ from typing import NamedTuple
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
-from setuptools.errors import CompileError, LinkError
+from setuptools.errors import CompileError, LinkError, PlatformError
 
 UKERNELS = Path("acl_py/_ukernels")
 RUNTIME = Path("acl_py/runtime")
@@ -51,14 +55,55 @@ ARCHITECTURES = {
     "x86": Architecture("__x86_64__", "immintrin.h", X86_ISAS),
     "arm": Architecture("__aarch64__", "arm_neon.h", ARM_ISAS),
 }
+CFLAGS = os.environ.get("CFLAGS", "").split()
 # Unfused float arithmetic makes Dequantize give the same bits on every CPU.
 COMMON_FLAGS = ["-O3", "-ffp-contract=off", "-fno-strict-aliasing", "-fvisibility=hidden"]
-COMMON_FLAGS += [] if "-g" in os.environ.get("CFLAGS", "").split() else ["-g0"]
+COMMON_FLAGS += [] if "-g" in CFLAGS else ["-g0"]
 # CFLAGS=-O0 or -O1 makes a quick build. It leaves the micro-kernels optimised, as their assembly needs.
-IS_QUICK = bool({"-O0", "-O1", "-Og"} & set(os.environ.get("CFLAGS", "").split()))
-OPENMP_FLAGS = [(["-fopenmp"], ["-fopenmp"]), (["-Xpreprocessor", "-fopenmp"], ["-lomp"])]
+IS_QUICK = bool({"-O0", "-O1", "-Og"} & set(CFLAGS))
+# setuptools passes neither Python's flags nor the user's to MinGW.
+MINGW_FLAGS = ["-fwrapv", "-DNDEBUG", "-DMS_WIN64=", *CFLAGS]
+# gcc spills AVX registers to a stack that it cannot align on Windows.
+MINGW_GCC_AVX_FLAG = "-Wa,-muse-unaligned-vector-move"
+NEEDS_MINGW = (
+    "acl_py cannot be built with Microsoft's compiler. Install a wheel of it, or put the gcc of MinGW-w64 on PATH "
+    "(MSYS2 and conda-forge have it), or name MinGW-w64's gcc or clang in the environment variable CC."
+)
 OPENMP_PROGRAM = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n"
+DIRECTIVES = {"language_level": 3, "cdivision": True, "freethreading_compatible": True}
 JOBS = min(os.cpu_count() or 1, 8)
+
+
+def openmp_flags() -> list[tuple[list[str], list[str]]]:
+    """The flags to compile and to link with, in the order to try. Apple's clang comes without the library."""
+    bare = ["-Xpreprocessor", "-fopenmp"]
+    brews = filter(None, [os.environ.get("HOMEBREW_PREFIX"), "/opt/homebrew", "/usr/local"])
+    prefixes = filter(None, [sys.prefix, os.environ.get("CONDA_PREFIX"), *(f"{brew}/opt/libomp" for brew in brews)])
+    found = [prefix for prefix in prefixes if Path(prefix, "include/omp.h").exists()]
+    elsewhere = [([*bare, f"-I{at}/include"], [f"-L{at}/lib", f"-Wl,-rpath,{at}/lib", "-lomp"]) for at in found]
+    return [(["-fopenmp"], ["-fopenmp"]), (bare, ["-lomp"]), *elsewhere]
+
+
+def mac_architecture() -> str:
+    return "x86_64" if platform.machine() == "x86_64" else "arm64"
+
+
+def for_one_architecture(command: list[str]) -> list[str]:
+    """A universal2 Python asks for two at once, but each has micro-kernels and flags of its own."""
+    places = [index for index, word in enumerate(command) if word == "-arch"]
+    if len({command[index + 1] for index in places}) < 2:
+        return command
+    os.environ["ARCHFLAGS"] = f"-arch {mac_architecture()}"  # setuptools reads it again for each file
+    return [mac_architecture() if index - 1 in places else word for index, word in enumerate(command)]
+
+
+class BuildWheel(bdist_wheel):
+    """Names the one architecture that was built."""
+
+    def get_tag(self) -> tuple[str, str, str]:
+        python, abi, system = super().get_tag()
+        system = system.replace("universal2", mac_architecture())
+        return python, abi, re.sub(r"macosx_10_\d+_arm64", "macosx_11_0_arm64", system)
 
 
 class BuildExtensions(build_ext):
@@ -68,8 +113,35 @@ class BuildExtensions(build_ext):
         super().finalize_options()
         self.parallel = self.parallel or JOBS
 
-    def build_extensions(self) -> None:
+    def run(self) -> None:
+        if sys.platform == "win32":
+            compiler = os.environ.get("CC", "gcc").split()[0]
+            if self.compiler == "msvc" or Path(compiler).stem in ("cl", "clang-cl") or not shutil.which(compiler):
+                raise PlatformError(NEEDS_MINGW)
+            self.compiler = "mingw32"
+        self.translate()
+        super().run()
+
+    def translate(self) -> None:
+        """Not before now, since an sdist and the package's metadata need no C."""
+        options = {"build_dir": "build/cython", "nthreads": JOBS, "cache": os.environ.get("CYTHON_CACHE_DIR")}
+        in_c = {module.name: module for module in cythonize(self.extensions, compiler_directives=DIRECTIVES, **options)}
         for extension in self.extensions:
+            extension.sources, extension.depends = in_c[extension.name].sources, in_c[extension.name].depends
+
+    @property
+    def is_for_windows(self) -> bool:
+        return bool(self.compiler.compiler_type == "mingw32")
+
+    def build_extensions(self) -> None:
+        for command in "compiler", "compiler_so", "linker_so", "linker_exe":
+            self.compiler.set_executable(command, for_one_architecture(getattr(self.compiler, command)))
+        if self.is_for_windows:
+            self.compiler.compiler_so += MINGW_FLAGS
+        for extension in self.extensions:
+            if self.is_for_windows:
+                extension.libraries += ["synchronization"]
+                extension.extra_link_args += ["-static"]  # users lack the DLLs of MinGW's own libraries
             if extension.name == OPENMP_MODULE:
                 self.add_openmp(extension)
             elif extension.name == ISA_MODULE:
@@ -89,12 +161,15 @@ class BuildExtensions(build_ext):
         return True
 
     def add_openmp(self, extension: Extension) -> None:
-        for flags, link_flags in OPENMP_FLAGS:
+        for flags, link_flags in openmp_flags():
             if self.accepts(OPENMP_PROGRAM, flags, link_flags):
                 extension.extra_compile_args += flags
                 extension.extra_link_args += link_flags
                 return
         print("warning: this compiler has no OpenMP, so acl_py will run on one thread", file=sys.stderr)
+
+    def defines(self, macro: str) -> bool:
+        return self.accepts(f"#ifndef {macro}\n#error another architecture or compiler\n#endif\nint probe;\n", ["-w"])
 
     def can_build(self, isa: Isa, header: str) -> bool:
         program = f"#include <{header}>\nvoid probe({isa.vector} *v) {{ *v = ({isa.vector}){isa.probe}; }}\n"
@@ -104,12 +179,15 @@ class BuildExtensions(build_ext):
         """Map each C file that this compiler can build to its own flags."""
         sources: dict[Path, list[str]] = {path: [] for path in UKERNELS.glob("portable/*.c")}
         tables = []
+        spills_unaligned = self.is_for_windows and not self.defines("__clang__")
         for folder, (macro, header, isas) in ARCHITECTURES.items():
-            if not self.accepts(f"#ifndef {macro}\n#error another architecture\n#endif\nint probe;\n", ["-w"]):
+            if not self.defines(macro):
                 continue
             sources.update({path: [] for path in UKERNELS.glob(f"{folder}/*.c")})
             for name, isa in isas.items():
                 own = [path for path in sources if path.stem.partition("_")[0] == name]
+                if spills_unaligned:
+                    isa = isa._replace(flags=f"{isa.flags} {MINGW_GCC_AVX_FLAG}")
                 if self.can_build(isa, header):
                     sources.update(dict.fromkeys(own, isa.flags.split()))
                     tables.append(f"-DACL_ISA_{name.upper()}=&acl_isa_{name}")
@@ -147,17 +225,8 @@ def extension_of(path: Path) -> Extension:
     )
 
 
-def translated(modules: list[Extension]) -> list[Extension]:
-    directives = {"language_level": 3, "cdivision": True, "freethreading_compatible": True}
-    return list(cythonize(modules, build_dir="build/cython", nthreads=JOBS, compiler_directives=directives))
-
-
-def extensions() -> list[Extension]:
-    modules = [extension_of(path) for path in sorted(Path("acl_py").rglob("*.pyx"))]
-    if sys.argv[1:] == ["egg_info"] or sys.argv[1:3] == ["sdist", "--formats"]:
-        return modules  # how a front end asks for an sdist, which holds no generated C
-    return translated(modules)
-
-
 if __name__ == "__main__":
-    setup(cmdclass={"build_ext": BuildExtensions}, ext_modules=extensions())
+    setup(
+        cmdclass={"build_ext": BuildExtensions, "bdist_wheel": BuildWheel},
+        ext_modules=[extension_of(path) for path in sorted(Path("acl_py").rglob("*.pyx"))],
+    )

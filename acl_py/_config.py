@@ -1,6 +1,6 @@
 """What this build does on this machine."""
 
-import os
+import platform
 
 import numpy as np
 
@@ -16,7 +16,7 @@ def cpu_name() -> str:
     except OSError:
         fields = {}
     detail = ", ".join(f"{key} {fields[key]}" for key in ("cpu family", "model", "CPU part") if key in fields)
-    return fields.get("model name", os.uname().machine) + (f" ({detail})" if detail else "")
+    return (fields.get("model name") or platform.processor() or platform.machine()) + (f" ({detail})" if detail else "")
 
 
 def show_config() -> None:

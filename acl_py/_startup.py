@@ -11,7 +11,7 @@ def _is_our_command() -> bool:
     program = sys.argv[0] if sys.argv else ""
     if program == "-m":  # Python is still looking for the module that precedes these arguments
         return sys.orig_argv[-len(sys.argv)] == "acl_py"
-    return os.path.basename(program) == "acl-py"
+    return os.path.basename(program) in ("acl-py", "acl-py.exe")
 
 
 def _load_isa_module() -> None:

@@ -11,7 +11,7 @@ from setuptools import Distribution
 
 rules = runpy.run_path(str(Path(__file__).parents[1] / "setup.py"))
 lib, objects, *sources = sys.argv[1:]
-modules = rules["translated"]([rules["extension_of"](Path(source)) for source in sources])
+modules = [rules["extension_of"](Path(source)) for source in sources]
 command = rules["BuildExtensions"](Distribution({"ext_modules": modules}))
 command.build_lib, command.build_temp, command.force = lib, objects, True
 command.ensure_finalized()

@@ -59,6 +59,7 @@ from acl_py._ukernels._contract cimport (
     acl_curve,
     acl_stage,
 )
+from acl_py.runtime._float_mode cimport narrowed
 from acl_py.runtime._integers cimport checked_integer
 from acl_py.runtime._status cimport OVERFLOW, Status, raise_for
 
@@ -90,7 +91,7 @@ cdef inline int _axis_along(int operand, int ndim) noexcept:
 cdef float _real(str name, value) except? -1:
     if isinstance(value, bool):
         raise TypeError(f"{name} must be a real number, not bool")
-    cdef float number = value if type(value) is float else _values.as_float(name, value)
+    cdef float number = narrowed(value if type(value) is float else _values.as_float(name, value))
     if not isfinite(number):
         raise ValueError(f"{name} must be finite in float32, not {value}")
     return number
@@ -112,7 +113,8 @@ cdef const acl_curve* _curve_of(activation) except? NULL:
 
 
 cdef int set_activation(acl_stage* stage, activation) except -1:
-    stage.float_low, stage.float_high = _values.activation_bounds(activation)
+    low, high = _values.activation_bounds(activation)
+    stage.float_low, stage.float_high = narrowed(low), narrowed(high)
     stage.curve = _curve_of(activation)
     return 0
 
@@ -312,7 +314,7 @@ cdef class Arguments:
 cdef object _bind_stage(Arguments arguments, stage):
     cdef acl_stage* bound = &arguments.product.stage
     if isinstance(stage, Dequantize):
-        set_dequantize(bound, stage._bounds[0], stage._bounds[1])
+        set_dequantize(bound, narrowed(stage._bounds[0]), narrowed(stage._bounds[1]))
         bound.curve = _curve_of(stage.activation)
         arguments.bind_floats(ROW_SCALE, "a_scale", stage.a_scale)
         arguments.bind_floats(COL_SCALE, "b_scale", stage.b_scale)

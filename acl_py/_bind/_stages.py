@@ -10,6 +10,7 @@ from acl_py import _stored
 from acl_py._bind import _slabs, _values
 from acl_py._bind._arrays import read_array
 from acl_py._bind._values import Activation
+from acl_py.runtime._floats import in_standard_floats
 
 _ROUNDINGS = ("onnx", "gemmlowp", "ruy", "twice_up")
 _INT32_MAX = 2**31 - 1
@@ -38,6 +39,7 @@ def _integers(name: str, value: object, low: int) -> NDArray[np.int32]:
     return _unbroadcast(lambda array: _values.checked_integers(name, array, low, _INT32_MAX), given)
 
 
+@in_standard_floats
 def _fixed_point_of(scale: NDArray[np.float64]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     fraction, exponent = np.frexp(_slabs.without_repeats(scale))
     magnitude = np.floor(np.abs(fraction) * 2.0**31 + 0.5)

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from acl_py._bind import _slabs
 from acl_py._bind._arrays import read_array
 from acl_py._bind._curves import CURVES
+from acl_py.runtime._floats import in_standard_floats
 
 Activation: TypeAlias = str | tuple[float, float] | None
 
@@ -96,6 +97,7 @@ def checked_integers(name: str, value: object, low: int, high: int, dtype: DType
     return frozen(array, dtype)
 
 
+@in_standard_floats
 def as_float(name: str, value: Any) -> float:
     """A real number, which may be a scalar of any float type."""
     if not isinstance(value, numbers.Real):

@@ -3,6 +3,7 @@
 import numpy as np
 
 cimport numpy as cnp
+from libc.stdint cimport uint32_t
 
 from acl_py._bind._arguments cimport Arguments, bind_matmul, new_arguments
 from acl_py._bind._tiny cimport try_tiny_product
@@ -21,6 +22,11 @@ cdef object _run(Arguments arguments, dtype, out, const Options* options):
     if out is not None:
         return out
     return result if arguments.result_ndim else result[()]
+
+
+cdef inline bint _is_nonzero(const float* value) noexcept:
+    """By its bits, since the caller's mode may compare a subnormal equal to 0."""
+    return (<const uint32_t*>value)[0] & 0x7FFFFFFF
 
 
 def matmul(a, b, *, a_zero_point=0, b_zero_point=0, bias=None, stage=None, dtype=None, out=None, accumulate=False,
@@ -54,7 +60,7 @@ def gemm(a, b, *, alpha=1.0, beta=0.0, bias=None, activation=None, out=None, thr
     cdef Arguments arguments = new_arguments("out", True)
     arguments.bind_matrices(a, b, out, False, True)
     arguments.bind_factors(alpha, beta)
-    if arguments.product.stage.float_beta and out is None:
+    if out is None and _is_nonzero(&arguments.product.stage.float_beta):
         raise ValueError("beta other than 0 needs out")
     if bias is not None:
         arguments.bind_floats(COL_BIAS, "bias", bias)

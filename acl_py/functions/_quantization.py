@@ -10,6 +10,7 @@ from acl_py._bind import _quantize, _slabs, _values
 from acl_py._bind._arrays import read_array
 from acl_py._bind._checks import checked_integer
 from acl_py._bind._values import as_float32 as as_float32
+from acl_py.runtime._floats import in_standard_floats
 
 Axis: TypeAlias = int | tuple[int, ...] | None
 
@@ -59,6 +60,7 @@ def _checked_parameters(
     return _slabs.contiguous(scales, np.float32), _slabs.contiguous(zeros, np.int32)
 
 
+@in_standard_floats
 def quantize_named(
     name: str,
     x: object,

@@ -1,5 +1,7 @@
 """The standard floating-point mode, for the arithmetic that Python code and NumPy do on behalf of a product."""
 
+import functools
+
 cimport cython
 from libc.stdint cimport uint64_t
 
@@ -18,3 +20,13 @@ cdef class StandardFloats:
 
     def __exit__(self, kind, error, traceback, /):
         swap_float_mode(self._before)
+
+
+def in_standard_floats(function):
+    """A decorator that runs `function` in that mode."""
+    @functools.wraps(function)
+    def wrapper(*arguments, **keywords):
+        with StandardFloats():
+            return function(*arguments, **keywords)
+
+    return wrapper

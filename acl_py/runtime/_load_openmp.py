@@ -13,3 +13,6 @@ if sys.platform == "linux":
     importlib.import_module("acl_py.runtime._team")
     if os.sched_getaffinity(0) != _cpus:
         os.sched_setaffinity(0, _cpus)
+if sys.platform == "win32":
+    # There the runtime is linked into our module, where threadpoolctl does not look for it.
+    importlib.import_module("acl_py.runtime._threads").register_with_threadpoolctl()

@@ -2,7 +2,15 @@
 
 cimport cython
 
-from acl_py.runtime._crew cimport crew_dismiss, crew_fail, crew_hire, crew_run, crew_share
+from acl_py.runtime._crew cimport (
+    crew_dismiss,
+    crew_enter_foreign_code,
+    crew_fail,
+    crew_hire,
+    crew_leave_foreign_code,
+    crew_run,
+    crew_share,
+)
 from acl_py.runtime._integers cimport ceil_div, checked_integer
 from acl_py.runtime._kernel cimport Job, Kernel, checked_subwindow
 from acl_py.runtime._status cimport ABORTED, Status, raise_for
@@ -127,12 +135,14 @@ cdef class _PythonJob(Job):
         self.function, self.errors, self.window, self.split_dimension = function, [], window, -1
 
     cdef void execute(self, const Extent* window, Crew* crew, int thread_id, int slot) noexcept nogil:
+        crew_enter_foreign_code(crew)
         with gil:
             try:
                 self.function(window_of(window), thread_id)
             except BaseException as error:
                 self.errors.append(error)
                 crew_fail(crew, ABORTED)
+        crew_leave_foreign_code(crew)
 
 
 cdef int _finish(Job job, Status status) except -1:

@@ -72,9 +72,12 @@ def set_num_threads(n):
     posix.store(&_chosen, chosen)
     acl_thread_limit = 0
     if overrules:
-        # A threadpoolctl block with that same limit would now change nothing that we can see.
-        with contextlib.suppress(ImportError):
-            importlib.import_module("acl_py.runtime._threadpoolctl")
+        register_with_threadpoolctl()  # a block with that same limit would now change nothing that we can see
+
+
+def register_with_threadpoolctl():
+    with contextlib.suppress(ImportError):
+        importlib.import_module("acl_py.runtime._threadpoolctl")
 
 
 def get_num_threads():

@@ -51,4 +51,5 @@ def in_child(function):
 def run_host(code, **environment):
     settings = [name for name in os.environ if name.startswith(("OMP_", "GOMP_", "KMP_")) and name not in environment]
     forget = f"import os\nfor name in {settings}: del os.environ[name]\n"
+    forget += f"import sys; sys.path.append({os.path.dirname(__file__)!r})\n"
     return run_python(forget + PRELUDE + dedent(code), **environment).stdout.strip()

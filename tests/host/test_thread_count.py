@@ -2,10 +2,13 @@
 
 import os
 
+import numpy as np
 import pytest
 from hosting import run_host
 from support import needs_openmp, require_module
 
+import acl_py
+from acl_py._inspect import explain
 from acl_py.runtime import Scheduler, Window
 from acl_py.runtime._cgroup import read_cpu_quota
 from acl_py.runtime._threads import has_openmp
@@ -193,6 +196,18 @@ def test_a_call_from_a_kernel_stays_on_its_thread(threads, strategy):
     assert sizes == [4] * (threads + 1)
     Scheduler(4).schedule(Inner())
     assert sizes[threads + 1 :] == [1] * 4
+
+
+@needs_openmp
+def test_a_product_in_a_one_thread_workload_gets_one_thread():
+    a, granted = np.ones((400, 400), np.int8), []
+
+    def multiply(thread_id):
+        granted.append(explain(acl_py.matmul, a, a, threads=2).threads)
+
+    Scheduler(1).run_workloads([multiply])
+    multiply(0)
+    assert granted == [1, 2]
 
 
 @needs_openmp
