@@ -1,12 +1,13 @@
 """Times the OpenCL back end against PyTorch on the same NVIDIA GPU, and against the CPU back end.
 
-    python bench/opencl.py [products] [whole-job] [bandwidth] [crossover]
+    python bench/opencl.py [products] [whole-job] [host] [bandwidth] [crossover]
 
 Contestants take turns. A turn is a burst of calls and one wait, by the host's clock, so launch costs
 count. Each figure is the median turn, and every result that is timed is first checked.
 """
 
 import argparse
+import itertools
 import os
 import statistics
 import time
@@ -16,6 +17,7 @@ from typing import Any
 
 import numpy as np
 import pyopencl as cl
+import pyopencl.tools
 import torch
 from numpy.typing import NDArray
 from pyopencl.array import Array, empty, to_device
@@ -84,7 +86,7 @@ def exact_product(a: NDArray[np.int8], b: NDArray[np.int8]) -> NDArray[np.int32]
 
 
 def print_rates(label: str, operations: int, seconds: dict[str, float]) -> None:
-    rates = [f"{name} {time * 1e6:.0f} us, {operations / time / 1e12:.0f} TOPS" for name, time in seconds.items()]
+    rates = [f"{name} {time * 1e6:.1f} us, {operations / time / 1e12:.0f} TOPS" for name, time in seconds.items()]
     print(f"{label}: {'; '.join(rates)}; acl_py/torch speed {seconds['torch'] / seconds['acl_py']:.2f}")
 
 
@@ -128,7 +130,30 @@ def time_whole_job(size: int = 4096) -> None:
         out=out,
     )
     seconds = race({**both_paths(ours, out, peer().cpu().numpy()), "torch": peer})
-    print_rates(f"zero points, bias and requantisation at {size}^3", 2 * size**3, seconds)
+    print_rates(f"zero points, bias and requantization at {size}^3", 2 * size**3, seconds)
+
+
+def time_host(size: int = 64) -> None:
+    """The device needs less time for so small a product than the host does to enqueue it."""
+    a, b = random_bytes(size, size), random_bytes(size, size)
+    pool = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(QUEUE))
+    device_a, packed, out = to_device(QUEUE, a, pool), acl_py.opencl.pack(b), empty(QUEUE, (size, size), np.int32)
+    product = partial(acl_py.opencl.matmul, device_a, packed)
+    bias, new_biases = np.arange(size, dtype=np.int32), itertools.count(1)
+    ours: dict[str, Callable[[], Array]] = {
+        "repeated": partial(product, out=out),
+        "repeated, with zero points and bias": partial(product, a_zero_point=3, b_zero_point=-5, bias=bias, out=out),
+        "new result from a pool": product,
+        "new bias each time": lambda: product(bias=next(new_biases), out=out),
+    }
+    np.testing.assert_array_equal(ours["repeated"]().get(), exact_product(a, b))
+    nothing = cl.Kernel(cl.Program(QUEUE.context, "__kernel void nothing(void) {}").build(), "nothing")
+    peers: Contestants = {
+        "empty kernel": partial(cl.enqueue_nd_range_kernel, QUEUE, nothing, (32,), (32,)),
+        "torch": partial(torch._int_mm, in_torch(a), column_major(b), out=in_torch(exact_product(a, b))),
+    }
+    for name, seconds in race({**ours, **peers}).items():
+        print(f"host, {name}: {seconds * 1e6:.1f} us")
 
 
 def print_bandwidths(label: str, nbytes: int, contestants: Contestants) -> None:
@@ -190,6 +215,7 @@ def main() -> None:
     sections: dict[str, Callable[[], None]] = {
         "products": time_products,
         "whole-job": time_whole_job,
+        "host": time_host,
         "bandwidth": time_bandwidth,
         "crossover": time_crossover,
     }

@@ -420,6 +420,7 @@ def describe_matmul(a, b, *, a_zero_point=0, b_zero_point=0, bias=None, stage=No
         result_dtype=dtype,
         wide=arguments.product.wide or arguments.product.stage.out_size == 8,
         is_checked=arguments.product.stage.is_checked,
+        overflow_message=_overflow_message(&arguments.product.stage, out is not None),
         **{
             TRAITS[operand].name.decode(): _spread(
                 arguments, operand, operand < BIAS or (operand == BIAS and bias is not None)

@@ -7,6 +7,7 @@ from libc.string cimport memset
 
 from acl_py._engine._product cimport FLOAT32, INT8, MAX_BATCH_AXES, UINT8
 from acl_py._engine._rules cimport Addresses, addresses_of, meet
+from acl_py.runtime._integers cimport checked_integer
 
 from acl_py._bind import _slabs
 from acl_py._bind._advice import operand_error, unreadable_error
@@ -50,6 +51,10 @@ cdef cnp.ndarray as_operand(str name, value):
         return numbers
     # Any byte but 0 is true, and Pillow's masks hold 255.
     return np.broadcast_to(_slabs.copied(_slabs.without_repeats(array), np.uint8), numbers.shape)
+
+
+def read_integer(str name, value, low, high):
+    return checked_integer(name, value, low, high)
 
 
 def read_operand(str name, value):

@@ -1,12 +1,12 @@
 """Validation of the reduction and offset kernels for every back end, from shapes and dtypes alone."""
 
 import math
-import operator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from acl_py._bind._advice import operand_error
+from acl_py._bind._arrays import read_integer
 
 _INT32 = (-(2**31), 2**31 - 1)
 A_INTERLEAVE, B_INTERLEAVE = 4, 16  # lines in a block of the two reshaped layouts
@@ -36,12 +36,7 @@ class OffsetContribution(NamedTuple):
     b_offset: int
 
 
-def checked_integer(name: str, value: Any, low: int, high: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer):
-        raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
-    if not low <= value <= high:
-        raise ValueError(f"{name} must be from {low} to {high}, not {value}")
-    return operator.index(value)
+checked_integer = read_integer
 
 
 def _check_array(name: str, array: Shaped, dtypes: tuple[str, ...], fewest_axes: int) -> None:
@@ -55,7 +50,7 @@ def _check_array(name: str, array: Shaped, dtypes: tuple[str, ...], fewest_axes:
 
 def check_reduction(operand: str, src: Shaped, dst: Shaped, k: object, is_reshaped: bool, scalar: object) -> Reduction:
     """`operand` is "a" for row sums and "b" for column sums."""
-    _check_array("src", src, ("int8", "uint8"), 2)
+    _check_array("src", src, ("int8", "uint8", "bool"), 2)
     _check_array("dst", dst, ("int32",), 1)
     *batch_shape, height, width = src.shape
     lines, depth = (height, width) if operand == "a" else (width, height)

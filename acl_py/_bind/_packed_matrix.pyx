@@ -11,12 +11,11 @@ from acl_py.runtime._status cimport Status, raise_for
 from acl_py.runtime._threads cimport checked_threads
 
 from acl_py import _stored
-from acl_py._bind import _slabs
+from acl_py._bind import _habits
 
 cnp.import_array()
 
 cdef object _matmul = None, _gemm = None
-cdef tuple _AXES_OF_IMATMUL = ([(-2, -1)] * 3, [(-1,), (-2, -1), (-1,)])  # `a @= b` spells out the defaults
 
 
 def multiply_with(matmul, gemm):
@@ -70,23 +69,13 @@ cdef class PackedMatrix:
         return _stored.reduce("PackedMatrix", matrix=self.unpack())
 
     def __array__(self, dtype=None, copy=None):
-        if copy is False:
-            raise ValueError("a PackedMatrix cannot become an array without a copy")
-        return self.unpack() if dtype is None else _slabs.contiguous(self.unpack(), dtype)
+        return _habits.plain_array(self, dtype, copy)
 
     def __rmatmul__(self, a):
-        return _multiply(a, self, {})
+        return _multiply(a, self)
 
-    def __array_ufunc__(self, ufunc, method, *inputs, out=(), **options):
-        """`array @ packed` arrives here. NumPy's own product of the unpacked matrix would wrap at 8 bits."""
-        if any(isinstance(target, PackedMatrix) for target in (inputs[:1] if method == "at" else out)):
-            raise TypeError("a PackedMatrix is immutable")
-        if ufunc is np.matmul and method == "__call__":
-            if options.get("axes") in _AXES_OF_IMATMUL:
-                del options["axes"]
-            return _multiply(inputs[0], inputs[1], {"out": out[0], **options} if out else options)
-        plain = [value.unpack() if isinstance(value, PackedMatrix) else value for value in inputs]
-        return getattr(ufunc, method)(*plain, **({"out": out} if out else {}), **options)
+    def __array_ufunc__(self, ufunc, method, *inputs, **options):
+        return _habits.apply_ufunc(PackedMatrix, _multiply, ufunc, method, inputs, options)
 
     @property
     def shape(self):
@@ -117,7 +106,7 @@ cdef class PackedMatrix:
         return plain
 
 
-cdef object _multiply(a, b, dict options):
+def _multiply(a, b, **options):
     return (_gemm if getattr(b, "dtype", None) == np.float32 else _matmul)(a, b, **options)
 
 

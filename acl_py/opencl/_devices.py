@@ -1,5 +1,6 @@
-"""Which devices there are, and which one is the default."""
+"""Which devices there are, which one is the default, and what instructions each has."""
 
+import enum
 import functools
 import os
 import threading
@@ -59,21 +60,46 @@ def default_queue() -> cl.CommandQueue:
     """
     _fork.begin_use()
     with _default_queue_lock:
-        return _make_default_queue()
+        return _make_default_queue()[0]
 
 
 @functools.cache
-def _make_default_queue() -> cl.CommandQueue:
-    return cl.CommandQueue(cl.Context([default_device()]))
+def _make_default_queue() -> tuple[cl.CommandQueue, cl.Context]:
+    # Whatever keeps a queue must keep its context: Intel's runtime takes a released one for invalid.
+    context = cl.Context([default_device()])
+    return cl.CommandQueue(context), context
 
 
-def has_tensor_cores(device: cl.Device) -> bool:
-    """Whether the device compiles and runs the instructions in ptx.cl."""
-    return (
-        "NVIDIA" in device.platform.vendor
-        and "cl_nv_device_attribute_query" in device.extensions
-        and device.compute_capability_major_nv >= 8
-    )
+class Instructions(enum.Enum):
+    """What the product kernels are built on."""
+
+    PORTABLE = "portable kernels"
+    DOT = "integer dot products"
+    PTX = "tensor cores"
+    HOPPER = "Hopper tensor cores"
+
+    @property
+    def fallback(self) -> "Instructions | None":
+        """What takes over from instructions that a driver may get wrong."""
+        return _FALLBACKS.get(self)
+
+
+_FALLBACKS = {Instructions.DOT: Instructions.PORTABLE, Instructions.HOPPER: Instructions.PTX}
+# Older drivers read the steps of a tensor map in other units.
+_OLDEST_HOPPER_DRIVER = 560
+
+
+def best_instructions(device: cl.Device) -> Instructions:
+    extensions = device.extensions.split()
+    if "NVIDIA" in device.platform.vendor and "cl_nv_device_attribute_query" in extensions:
+        if (
+            device.compute_capability_major_nv == 9
+            and int(device.driver_version.split(".")[0]) >= _OLDEST_HOPPER_DRIVER
+        ):
+            return Instructions.HOPPER
+        if device.compute_capability_major_nv >= 8:
+            return Instructions.PTX
+    return Instructions.DOT if "cl_khr_integer_dot_product" in extensions else Instructions.PORTABLE
 
 
 def is_portable_forced() -> bool:

@@ -1,10 +1,10 @@
-"""Everything that is done through one command queue: launches, scratch memory and copies."""
+"""Everything that is done through one command queue: events, scratch memory and copies."""
 
 import contextlib
 import functools
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -13,16 +13,24 @@ import pyopencl.tools
 from numpy.typing import NDArray
 
 from . import _fork
-from ._devices import default_queue, has_tensor_cores
-from ._programs import Argument, KernelSource, compile_kernel
+from ._devices import best_instructions, default_queue
+from ._memo import Memo
+from ._programs import CompiledKernel
 
 _REMEMBERED_QUEUES = 8
 _IDLE_SCRATCH_SHARE = 1 / 16
+_STATUS, _QUEUE = cl.event_info.COMMAND_EXECUTION_STATUS, cl.event_info.COMMAND_QUEUE
+_COMPLETE = cl.command_execution_status.COMPLETE
 _OUT_OF_MEMORY = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
     cl.status_code.INVALID_BUFFER_SIZE,
     cl.status_code.OUT_OF_HOST_MEMORY,
 )
+
+# An array's own list of what must complete before its contents are used.
+Events = list[cl.Event]
+# A kernel, with the number of items, the arguments and the token that its `enqueue` takes.
+Launch = tuple[CompiledKernel, int, tuple[Any, ...], object]
 
 
 class Dispatcher:
@@ -34,28 +42,55 @@ class Dispatcher:
         self.context = queue.context
         self.device = queue.device
         self.compute_units = self.device.max_compute_units
-        self.has_tensor_cores = has_tensor_cores(self.device)
-        self.group_items = 256 if self.device.max_work_group_size >= 256 else 128
+        self.instructions = best_instructions(self.device)
+        self.calls = Memo()
+        self._last_event: cl.Event | None = None
+        # The pool rounds sizes up, which near the device's limit would exceed it.
+        self._largest_pooled = self.device.max_mem_alloc_size // 2
         self._idle_scratch_limit = self.device.global_mem_size * _IDLE_SCRATCH_SHARE
         # The queue is in order, so scratch can be handed out again while its last kernel is still waiting.
         self._pool = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(queue))
         self._uploads: deque[cl.Event] = deque()
         self._uploads_lock = threading.Lock()
 
-    def launch(
-        self,
-        source: KernelSource,
-        groups: int,
-        items: int,
-        arguments: Sequence[Argument],
-        wait_for: Sequence[cl.Event] = (),
-    ) -> cl.Event:
-        kernel = compile_kernel(self.context, self.device, source)
-        return kernel.enqueue(self.queue, groups, items, arguments, wait_for)
+    def enqueue(self, launches: list[Launch], event_lists: Sequence[Events]) -> cl.Event:
+        """Enqueue the launches, at least one, after the events, and return the event of the last."""
+        wait_for = self.events_to_wait_for(event_lists) or None
+        for kernel, size, arguments, token in launches:
+            event = self._last_event = kernel.enqueue(self.queue, size, arguments, token, wait_for)
+            wait_for = None
+        return event
+
+    def events_to_wait_for(self, event_lists: Sequence[Events]) -> list[cl.Event]:
+        """Return those that the queue's order does not cover, and drop from the lists those that have completed."""
+        foreign = []
+        for events in event_lists:
+            if not events or (len(events) == 1 and events[0] is self._last_event):
+                continue
+            for event in events[:]:
+                if event.get_info(_STATUS) == _COMPLETE:
+                    with contextlib.suppress(ValueError):  # another thread came first
+                        events.remove(event)
+                elif self._flush_if_foreign(event):
+                    foreign.append(event)
+        return foreign
+
+    def _flush_if_foreign(self, event: cl.Event) -> bool:
+        """One queue may wait for another's event only once that queue is flushed."""
+        # A queue that was released is flushed already, and strict drivers call it invalid.
+        with contextlib.suppress(cl.LogicError):
+            queue = event.get_info(_QUEUE)
+            if queue == self.queue:
+                return False
+            if queue is not None:
+                queue.flush()
+        return True
 
     def scratch(self, nbytes: int) -> cl.Buffer:
         """Return memory for use on this queue only."""
-        return cast(cl.Buffer, self._pool.allocate(max(nbytes, 1)))
+        if nbytes > self._largest_pooled:
+            return self.allocate(nbytes)
+        return cast(cl.Buffer, self._pool.allocate(nbytes or 1))
 
     def allocate(self, nbytes: int) -> cl.Buffer:
         """Return memory that may outlive the call and pass to other queues."""
@@ -79,32 +114,32 @@ class Dispatcher:
             self._uploads.append(event)
         return buffer
 
-    def download(self, array: NDArray[Any], buffer: Any, wait_for: Sequence[cl.Event] = ()) -> None:
+    def download(self, array: NDArray[Any], buffer: Any) -> None:
         """Fill a contiguous array from the start of a buffer."""
         if array.size:
-            cl.enqueue_copy(self.queue, array, buffer, wait_for=wait_for)
+            cl.enqueue_copy(self.queue, array, buffer)
 
-    @contextlib.contextmanager
-    def managing_memory(self) -> Iterator[None]:
+    def __enter__(self) -> None:
         """Surround a call: report a full device as MemoryError, and limit the scratch kept afterwards."""
-        try:
-            yield
-        except cl.Error as error:
-            if not _is_out_of_memory(error):
-                raise
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None and _is_out_of_memory(error):
+            self.calls.clear()
             self._pool.free_held()
             raise MemoryError(f"not enough memory on OpenCL device {self.device.name!r}: {error}") from None
-        finally:
-            if self._pool.managed_bytes - self._pool.active_bytes > self._idle_scratch_limit:
-                self._pool.free_held()
+        if self._pool.managed_bytes - self._pool.active_bytes > self._idle_scratch_limit:
+            self._pool.free_held()
 
 
 def _has_ended(event: cl.Event) -> bool:
-    return event.command_execution_status <= cl.command_execution_status.COMPLETE
+    return event.command_execution_status <= _COMPLETE
 
 
-def _is_out_of_memory(error: cl.Error) -> bool:
-    return isinstance(error, cl.MemoryError) or error.code in _OUT_OF_MEMORY
+def _is_out_of_memory(error: BaseException) -> bool:
+    # An error that pyopencl raised by itself has only a message, and reading its code fails.
+    return isinstance(error, cl.MemoryError) or (
+        isinstance(error, cl.Error) and getattr(error, "code", None) in _OUT_OF_MEMORY
+    )
 
 
 _dispatcher_of = functools.lru_cache(maxsize=_REMEMBERED_QUEUES)(Dispatcher)
@@ -117,7 +152,9 @@ def choose_dispatcher(queue: cl.CommandQueue | None, residents: dict[str, Any]) 
     """
     _fork.begin_use()
     if queue is None:
-        queue = next((value.queue for value in residents.values() if value.queue is not None), None)
+        for value in residents.values():
+            if (queue := value.queue) is not None:
+                break
     elif not isinstance(queue, cl.CommandQueue):
         raise TypeError(f"queue must be a pyopencl.CommandQueue, not {type(queue).__name__}")
     dispatcher = _dispatcher_of(default_queue() if queue is None else queue)

@@ -6,23 +6,29 @@ from typing import Any, NamedTuple
 
 import pyopencl as cl
 
+from acl_py.runtime._kernel import check_layouts, layouts_of, rebind
+
 from ._dispatcher import Dispatcher, choose_dispatcher
-from ._views import as_operand, on_device
+from ._transfers import as_operand, as_output, on_device
 
 _OPTIONAL = ("vector_sum_col", "vector_sum_row")
+_OUTPUTS = ("dst", "mm_result")
 
 
 class _Configuration(NamedTuple):
     tensors: dict[str, Any]
     options: dict[str, Any]
-    queue: cl.CommandQueue
+    dispatcher: Dispatcher
 
 
 def as_tensors(**arguments: Any) -> dict[str, Any]:
-    return {
-        name: None if value is None and name in _OPTIONAL else as_operand(value, name)
-        for name, value in arguments.items()
-    }
+    return {name: _as_tensor(value, name) for name, value in arguments.items()}
+
+
+def _as_tensor(value: Any, name: str) -> Any:
+    if value is None and name in _OPTIONAL:
+        return None
+    return as_output(value, name) if name in _OUTPUTS else as_operand(value, name)
 
 
 class DeviceKernel(ABC):
@@ -43,7 +49,7 @@ class DeviceKernel(ABC):
     def _configure(self, arguments: dict[str, Any], options: dict[str, Any], queue: cl.CommandQueue | None) -> None:
         self._check(arguments | options)
         tensors = as_tensors(**arguments)
-        self._configuration = _Configuration(tensors, options, choose_dispatcher(queue, on_device(**tensors)).queue)
+        self._configuration = _Configuration(tensors, options, choose_dispatcher(queue, on_device(**tensors)))
 
     def run(self, *, tensors: Mapping[str, Any] | Sequence[Any] | None = None) -> None:
         """Enqueue the whole kernel. It waits only to copy NumPy arrays to or from the device.
@@ -53,30 +59,11 @@ class DeviceKernel(ABC):
         """
         if self._configuration is None:
             raise RuntimeError(f"{self.name} is not configured: call configure() first")
-        configured, options, queue = self._configuration
-        arguments = configured if tensors is None else _rebind(configured, tensors)
+        configured, options, dispatcher = self._configuration
+        arguments = rebind(self, configured, tensors)
         checked = self._check(arguments | options)
         bound = as_tensors(**arguments)
-        for name, array in bound.items():
-            if _layout(array) != _layout(configured[name]):
-                raise ValueError(f"{name} was configured as {_layout(configured[name])}, but is now {_layout(array)}")
-        dispatcher = choose_dispatcher(queue, on_device(**bound))
-        with dispatcher.managing_memory():
+        check_layouts(layouts_of(configured), bound)
+        dispatcher = choose_dispatcher(dispatcher.queue, on_device(**bound))
+        with dispatcher:
             self._enqueue(dispatcher, bound, checked)
-
-
-def _rebind(configured: dict[str, Any], tensors: Mapping[str, Any] | Sequence[Any]) -> dict[str, Any]:
-    names = ", ".join(configured)
-    if isinstance(tensors, tuple | list):
-        if len(tensors) != len(configured):
-            raise ValueError(f"tensors must hold {len(configured)} arrays ({names}), not {len(tensors)}")
-        return dict(zip(configured, tensors, strict=True))
-    if not isinstance(tensors, Mapping):
-        raise TypeError(f"tensors must be a dict, a tuple or None, not {type(tensors).__name__}")
-    if unknown := tensors.keys() - configured.keys():
-        raise ValueError(f"tensors names {unknown.pop()!r}, but the kernel has only {names}")
-    return {**configured, **tensors}
-
-
-def _layout(array: Any) -> object:
-    return None if array is None else (array.shape, array.dtype)

@@ -3,11 +3,9 @@
 import math
 from typing import NamedTuple
 
-import pyopencl as cl
-
-from ._dispatcher import Dispatcher
-from ._programs import C_TYPES, KernelSource
-from ._views import View, divide_up, upload_offsets
+from ._plans import Planner
+from ._programs import C_TYPES, KernelSource, element_options
+from ._views import View, divide_up, offsets_table
 
 
 class Lines(NamedTuple):
@@ -30,26 +28,15 @@ def columns_of(source: View) -> Lines:
     return Lines(1, column_step, 0, row_step)
 
 
-def enqueue_line_sums(
-    dispatcher: Dispatcher, source: View, lines: Lines, sums: View, k: int, scalar: int = 1
-) -> cl.Event:
+def plan_line_sums(planner: Planner, source: View, lines: Lines, sums: View, k: int, scalar: int = 1) -> None:
     """Write `scalar` times the sum of each line's first `k` entries to `sums`, which must not be empty."""
     is_along = lines.entry_step == 1
-    items = dispatcher.group_items
-    group_lines = items // 32 if is_along else 16
-    options = (
-        ("ELEMENT", C_TYPES[source.dtype]),
-        ("SUM", C_TYPES[sums.dtype]),
-        ("ITEMS", items),
-        ("GROUP_LINES", group_lines),
-        ("ALONG", int(is_along)),
-    )
-    offsets = upload_offsets(dispatcher, source.batch_offsets(2), sums.batch_offsets(1))
-    count = sums.shape[-1]
-    return dispatcher.launch(
-        KernelSource("line_sums", ("line_sums",), options),
+    options = (*element_options(source.dtype), ("SUM", C_TYPES[sums.dtype]), ("ALONG", int(is_along)))
+    kernel = planner.compile(KernelSource("line_sums", ("line_sums",), options))
+    count, group_lines = sums.shape[-1], kernel.items // 32 if is_along else 16
+    planner.launch(
+        kernel,
         math.prod(sums.shape[:-1]) * divide_up(count, group_lines),
-        items,
-        (source.buffer, sums.buffer, offsets, source.start, *lines, sums.start, sums.steps[-1], count, k, scalar),
-        (*source.events, *sums.events),
+        (source.slot, sums.slot, offsets_table(planner, source.batch_offsets(2), sums.batch_offsets(1))),
+        (source.start, *lines, sums.start, sums.steps[-1], count, k, scalar),
     )

@@ -1,6 +1,7 @@
 """The 8-bit product on an OpenCL device."""
 
-from typing import Any
+from collections.abc import Hashable
+from typing import Any, Literal
 
 import numpy as np
 import pyopencl as cl
@@ -8,15 +9,20 @@ from numpy.typing import ArrayLike, DTypeLike
 from pyopencl.array import Array
 
 import acl_py
-from acl_py._bind._arguments import describe_matmul
+from acl_py._bind._arrays import read_array
 from acl_py._bind._stages import Dequantize, Requantize
+from acl_py.runtime._threads import read_threads
 
-from ._dispatcher import Dispatcher, choose_dispatcher
-from ._operands import pack_panels
-from ._output_terms import output_terms
-from ._packed_matrix import PackedMatrix, check_threads, plain_matrix
-from ._product import enqueue_product
-from ._views import AnyArray, Shape, as_operand, deliver, on_device, output_view, view_of
+from ._call import Call, plan_call
+from ._devices import is_portable_forced
+from ._dispatcher import Dispatcher, Events, Launch, choose_dispatcher
+from ._packed_matrix import PackedMatrix, plain_matrix
+from ._replays import record, replay
+from ._transfers import as_operand, as_output, can_read_in_place, deliver, input_buffer, output_buffer
+from ._views import AnyArray
+
+# A call with larger zero points or biases is planned afresh each time, which is quicker than comparing them.
+_MOST_COMPARED = 2**17
 
 
 def matmul(
@@ -29,7 +35,7 @@ def matmul(
     stage: Requantize | Dequantize | None = None,
     dtype: DTypeLike | None = None,
     out: AnyArray | None = None,
-    accumulate: bool = False,
+    accumulate: bool | Literal["checked"] = False,
     threads: int | None = None,
     queue: cl.CommandQueue | None = None,
 ) -> Any:
@@ -42,52 +48,91 @@ def matmul(
     `queue` defaults to that of the first argument on a device, or else to `default_queue()`. `threads`
     is accepted so that one call suits both back ends, and has no effect.
     """
-    check_threads(threads)
-    if isinstance(a, PackedMatrix | acl_py.PackedMatrix):
-        raise TypeError("a must be a plain array: only b can be a PackedMatrix")
-    a = as_operand(a, "a")
-    b = b if isinstance(b, PackedMatrix) else plain_matrix(b)
-    description = describe_matmul(
-        a,
-        b,
-        a_zero_point=a_zero_point,
-        b_zero_point=b_zero_point,
-        bias=bias,
-        stage=stage,
-        dtype=dtype,
-        out=out,
-        accumulate=accumulate,
+    # A launch takes about 10 microseconds, and so does a small product: every step on the way there counts.
+    if threads is not None:
+        read_threads(threads)
+    # Besides the arrays, `options` and `contents` hold everything that the checks and the plan depend on.
+    contents: list[bytes] = []
+    is_portable = is_portable_forced()
+    options = (
+        a_zero_point if type(a_zero_point) is int else _identify("a_zero_point", a_zero_point, contents),
+        b_zero_point if type(b_zero_point) is int else _identify("b_zero_point", b_zero_point, contents),
+        None if bias is None else _identify("bias", bias, contents),
+        stage,
+        dtype,
+        accumulate,
+        type(accumulate),
+        is_portable,
     )
-    residents = on_device(a=a, b=b, out=out)
-    if isinstance(b, PackedMatrix):
-        residents["b"] = b
-    dispatcher = choose_dispatcher(queue, residents)
+    if out is not None and replay(a, b, out, queue, options, contents):
+        return out
 
-    with dispatcher.managing_memory():
-        if out is None:
-            result = _new_result(dispatcher, description.result_shape, description.result_dtype, (a, b))
-        else:
-            result = as_operand(out, "out")
-        if result.size == 0:
-            return result
-        out_view = output_view(dispatcher, result, "out", keep_contents=accumulate)
-        a_view, out_matrices = view_of(dispatcher, a, "a"), out_view
-        if len(b.shape) == 1:
-            out_matrices = out_matrices.with_new_axis(len(out_matrices.shape))
-        if len(a.shape) == 1:
-            a_view = a_view.with_new_axis(0)
-            out_matrices = out_matrices.with_new_axis(len(out_matrices.shape) - 1)
-        if isinstance(b, PackedMatrix):
-            panels = b._panels
-        else:
-            panels = pack_panels(dispatcher, view_of(dispatcher, b, "b"), dispatcher.scratch)
-        terms = output_terms(description, stage, accumulate)
-        deliver(dispatcher, out_view, result, enqueue_product(dispatcher, a_view, panels, out_matrices, terms))
-    return result
+    if not isinstance(a, Array):
+        if isinstance(a, PackedMatrix | acl_py.PackedMatrix):
+            raise TypeError("a must be a plain array: only b can be a PackedMatrix")
+        a = as_operand(a, "a")
+    if not isinstance(b, PackedMatrix):
+        b = plain_matrix(b)
+    target = None if out is None else as_output(out, "out")
+    residents: dict[str, Any] = {}
+    events: list[Events] = []
+    layouts = (
+        _note("a", a, residents, events),
+        _note("b", b, residents, events),
+        _note("out", target, residents, events),
+    )
+    dispatcher, in_place = choose_dispatcher(queue, residents), can_read_in_place(a, target)
+    key = layouts, in_place, options
+    with dispatcher:
+        call = dispatcher.calls.recall(key, contents)
+        if call is None:
+            terms = {"a_zero_point": a_zero_point, "b_zero_point": b_zero_point, "bias": bias, "stage": stage}
+            terms |= {"dtype": dtype, "accumulate": accumulate}
+            call = plan_call(dispatcher, a, b, target, in_place, is_portable, terms)
+            if dispatcher.calls.recurs(key, contents):
+                dispatcher.calls.keep(key, contents, call, call.plan.table_bytes)
+        result = call.new_result(a, b) if target is None else target
+        launches = _run(dispatcher, call, a, b, result, bool(accumulate), events) if call.plan.steps else None
+    if launches and len(residents) == 3 and isinstance(b, PackedMatrix) and call.overflow_message is None:
+        record(a, b, result, queue, options, contents, dispatcher, call.plan, launches)
+    return result if out is None else out
 
 
-def _new_result(dispatcher: Dispatcher, shape: Shape, dtype: np.dtype[Any], operands: tuple[Any, ...]) -> AnyArray:
-    for operand in operands:
-        if isinstance(operand, Array):
-            return Array(dispatcher.queue, shape, dtype, allocator=operand.allocator)
-    return np.empty(shape, dtype)
+def _note(name: str, operand: Any, residents: dict[str, Any], events: list[Events]) -> Hashable:
+    """Return an operand's layout. If it is on a device, add it to `residents` and its events to `events`."""
+    if isinstance(operand, Array):
+        residents[name] = operand
+        events.append(operand.events)
+        return operand.shape, operand.dtype, operand.strides, operand.offset
+    if isinstance(operand, PackedMatrix):
+        residents[name] = operand
+        events.append(operand._events)
+        return operand._layout
+    return None if operand is None else (operand.shape, operand.dtype, operand.strides)
+
+
+def _identify(name: str, value: object, contents: list[bytes]) -> Hashable:
+    """Return a key for a zero point or bias. An array may have changed, so add its bytes to `contents`."""
+    array = read_array(name, value)
+    if array.size > _MOST_COMPARED:
+        return object()
+    data = array.tobytes()
+    contents.append(data)
+    return array.shape, array.dtype, data[:: 1 | len(data) // 32]
+
+
+def _run(
+    dispatcher: Dispatcher, call: Call, a: AnyArray, b: Any, out: AnyArray, accumulate: bool, events: list[Events]
+) -> list[Launch]:
+    b_buffer, column_sums = b._buffers if isinstance(b, PackedMatrix) else (input_buffer(dispatcher, b), None)
+    output = output_buffer(dispatcher, out, accumulate)
+    flag = None if call.overflow_message is None else dispatcher.upload_table(np.zeros(1, np.int64))
+    launches = call.plan.bind(dispatcher, (input_buffer(dispatcher, a), b_buffer, column_sums, output, flag))
+    written = dispatcher.enqueue(launches, events)
+    if flag is not None:
+        overflowed = np.empty(1, np.int64)
+        dispatcher.download(overflowed, flag)
+        if overflowed[0]:
+            raise OverflowError(call.overflow_message)
+    deliver(dispatcher, output, out, written)
+    return launches

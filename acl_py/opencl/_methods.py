@@ -1,73 +1,121 @@
 """Chooses a product kernel, and how to split K, from the shape and the device."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._devices import is_portable_forced
-from ._dispatcher import Dispatcher
+from ._devices import Instructions
 from ._operands import BLOCK_DEPTH, PANEL_COLUMNS
-from ._programs import Options
-from ._views import divide_up
+from ._programs import KernelSource, Options
+from ._views import View, divide_up
 
 # Up to here, reading B once a row (mostly from cache) beats filling a tile with padding.
 _GEMV_ROWS = 4
 # A split costs a second launch, which shorter runs than this do not repay.
 _MIN_SPLIT_BLOCKS = 4096 // BLOCK_DEPTH
+_INSTRUCTION_FILES = {
+    Instructions.PORTABLE: ("portable",),
+    Instructions.DOT: ("portable",),
+    Instructions.PTX: ("ptx",),
+    Instructions.HOPPER: ("ptx", "hopper"),
+}
 
 
 class Method(NamedTuple):
     """A kernel, the instructions it is built on, and the tile that each group of `items` computes."""
 
     kernel: str
-    instructions: str
+    instructions: Instructions
     rows: int
     columns: int
     items: int
     options: Options = ()
+    # If not 0, each compute unit gets this many groups, which take the tiles in turn.
+    resident_groups: int = 0
+    # Whether it can sum A's rows as it reads them, which saves a launch.
+    can_sum_rows: bool = False
 
     def tiles(self, m: int, n: int) -> int:
         return divide_up(m, self.rows) * divide_up(n, self.columns)
 
+    def with_items(self, items: int) -> "Method":
+        """A smaller work group takes fewer rows."""
+        return self._replace(rows=divide_up(self.rows * items, self.items), items=items)
+
+    def source(self, options: Options) -> KernelSource:
+        files = ("packed_layout", "product", "output", *_INSTRUCTION_FILES[self.instructions], self.kernel)
+        return KernelSource(self.kernel, files, (*options, *self.options), self.items, self.instructions)
+
 
 def _tensor_gemm(rows: int, warps: int) -> Method:
-    options = (("TILE_ROWS", rows), ("WARPS", warps))
-    return Method("tensor_gemm", "ptx", rows, warps * PANEL_COLUMNS, warps * 32, options)
+    return Method("tensor_gemm", Instructions.PTX, rows, warps * PANEL_COLUMNS, warps * 32, (("TILE_ROWS", rows),))
 
 
-LARGE_TENSOR_GEMM = _tensor_gemm(rows=128, warps=8)
-SMALL_TENSOR_GEMM = _tensor_gemm(rows=32, warps=4)
-TILED_GEMM = Method("tiled_gemm", "portable", rows=64, columns=64, items=128)
-JOIN_SPLITS = Method("join_splits", "portable", 4, 128, 128, (("TILE_ROWS", 4), ("TILE_COLUMNS", 128)))
+def _hopper_gemm(rows: int, columns: int, stages: int, resident_groups: int, *extra) -> Method:
+    options = (("TILE_ROWS", rows), ("TILE_COLUMNS", columns), ("STAGES", stages), *extra)
+    # One warp starts the copies, but only a whole team of 128 items can give up its registers to two others.
+    is_one_team = columns == 128
+    items = columns + (32 if is_one_team else 128)
+    return Method("hopper_gemm", Instructions.HOPPER, rows, columns, items, options, resident_groups, is_one_team)
 
 
-def choose_method(dispatcher: Dispatcher, batches: int, m: int, n: int, k: int) -> Method:
-    uses_ptx = dispatcher.has_tensor_cores and not is_portable_forced()
+_LARGE_TENSOR_GEMM = _tensor_gemm(rows=128, warps=8)
+_SMALL_TENSOR_GEMM = _tensor_gemm(rows=32, warps=4)
+_HOPPER_GEMMS = (
+    _hopper_gemm(128, 256, stages=4, resident_groups=1),
+    _hopper_gemm(128, 128, stages=6, resident_groups=1),
+    _hopper_gemm(64, 128, stages=4, resident_groups=2),
+    _hopper_gemm(32, 128, stages=5, resident_groups=2),
+)
+JOIN_SPLITS = Method("join_splits", Instructions.PORTABLE, rows=4, columns=128, items=128)
+
+
+def choose_method(instructions: Instructions, compute_units: int, a: View, out: View) -> Method:
+    *batch_shape, m, n = out.shape
+    batches, k = math.prod(batch_shape), a.shape[-1]
     if m <= _GEMV_ROWS:
-        items = dispatcher.group_items
-        return Method("gemv", "ptx" if uses_ptx else "portable", 1, PANEL_COLUMNS, items, (("ITEMS", items),))
-    if not uses_ptx or k == 0:
-        return TILED_GEMM
+        words = Instructions.PTX if instructions is Instructions.HOPPER else instructions
+        return Method("gemv", words, rows=1, columns=PANEL_COLUMNS, items=256, can_sum_rows=True)
+    if k == 0:
+        instructions = Instructions.PORTABLE
+    if instructions in (Instructions.PORTABLE, Instructions.DOT):
+        return Method("tiled_gemm", instructions, rows=64, columns=64, items=128)
+    most_splits = max(1, k // (BLOCK_DEPTH * _MIN_SPLIT_BLOCKS))
+    if instructions is Instructions.HOPPER and _fits_tensor_map(a):
+
+        def load(method: Method) -> float:
+            """The lines that the busiest compute unit copies to local memory, which sets the pace."""
+            tiles = batches * method.tiles(m, n)
+            splits = max(1, min(compute_units // tiles, most_splits))
+            return divide_up(tiles, compute_units) * (method.rows + method.columns) / splits
+
+        return min(_HOPPER_GEMMS, key=load)
     # Large tiles are about twice as fast, so they win once half the device has one that is half full.
-    large = LARGE_TENSOR_GEMM
-    groups = batches * large.tiles(m, n) * max(1, k // (BLOCK_DEPTH * _MIN_SPLIT_BLOCKS))
-    if 2 * groups >= dispatcher.compute_units and 2 * m > large.rows and 2 * n > large.columns:
+    large = _LARGE_TENSOR_GEMM
+    if 2 * batches * large.tiles(m, n) * most_splits >= compute_units and 2 * m > large.rows and 2 * n > large.columns:
         return large
-    return SMALL_TENSOR_GEMM
+    return _SMALL_TENSOR_GEMM
+
+
+def _fits_tensor_map(a: View) -> bool:
+    """Its coordinates are int32, and those of the matrices count 16 bytes."""
+    span = sum((size - 1) * step for size, step in zip(a.shape, a.steps, strict=True))
+    return max(*a.shape[-2:], span // 16) < 2**31 - 256
 
 
 def split_depth(
-    dispatcher: Dispatcher, tiles: int, k: int, a_dtype: np.dtype[Any], b_dtype: np.dtype[Any]
+    compute_units: int, tiles: int, k: int, a_dtype: np.dtype[Any], b_dtype: np.dtype[Any]
 ) -> tuple[int, int]:
-    """Return how many runs to cut K into, and the blocks in each.
+    """Return how many runs to cut K into, and the even number of blocks in each.
 
     A run's raw sum must fit int32. Beyond that, K is split only to give idle compute units work.
     """
-    blocks = max(1, divide_up(k, BLOCK_DEPTH))
-    safe_blocks = (2**31 - 1) // (_largest_size(a_dtype) * _largest_size(b_dtype) * BLOCK_DEPTH)
-    useful_splits = min(dispatcher.compute_units // tiles, blocks // _MIN_SPLIT_BLOCKS)
-    split_blocks = divide_up(blocks, max(divide_up(blocks, safe_blocks), useful_splits))
-    return divide_up(blocks, split_blocks), split_blocks
+    pairs = max(1, divide_up(k, 2 * BLOCK_DEPTH))
+    safe_pairs = (2**31 - 1) // (_largest_size(a_dtype) * _largest_size(b_dtype) * 2 * BLOCK_DEPTH)
+    useful_splits = min(compute_units // tiles, 2 * pairs // _MIN_SPLIT_BLOCKS)
+    split_pairs = divide_up(pairs, max(divide_up(pairs, safe_pairs), useful_splits))
+    return divide_up(pairs, split_pairs), 2 * split_pairs
 
 
 def _largest_size(dtype: np.dtype[Any]) -> int:

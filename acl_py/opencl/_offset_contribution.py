@@ -9,13 +9,15 @@ from acl_py._bind._checks import OffsetContribution, check_offset_contribution
 
 from ._dispatcher import Dispatcher
 from ._kernel import DeviceKernel, as_tensors
+from ._plans import NO_BUFFER, Planner
 from ._programs import KernelSource
-from ._views import View, check_output, deliver, divide_up, input_view, output_view, upload_offsets
+from ._transfers import deliver, events_of, input_buffer_apart, output_buffer
+from ._views import View, divide_up, input_view, offsets_table, output_view
 
 _ITEM_ELEMENTS = 16
 _GROUP_ITEMS = 128
 _TENSORS = ("mm_result", "vector_sum_col", "vector_sum_row")
-_UNREAD = View(None, np.dtype(np.int32), (0,), (0,))
+_UNREAD = View(NO_BUFFER, np.dtype(np.int32), (0,), (0,))
 
 
 class OffsetContributionKernel(DeviceKernel):
@@ -50,28 +52,36 @@ class OffsetContributionKernel(DeviceKernel):
 
     @classmethod
     def _check(cls, arguments: dict[str, Any]) -> OffsetContribution:
-        check_output(arguments["mm_result"], "mm_result")
         return check_offset_contribution(**arguments | as_tensors(**{name: arguments[name] for name in _TENSORS}))
 
     def _enqueue(self, dispatcher: Dispatcher, tensors: dict[str, Any], checked: OffsetContribution) -> None:
         batches, m, n, _, k, a_offset, b_offset = checked
-        if tensors["mm_result"].size == 0 or a_offset == b_offset == 0:
+        mm_result, column_sums, row_sums = (tensors[name] for name in _TENSORS)
+        if mm_result.size == 0 or a_offset == b_offset == 0:
             return
-        result = output_view(dispatcher, tensors["mm_result"], "mm_result", keep_contents=True)
-        columns = input_view(dispatcher, tensors["vector_sum_col"], "vector_sum_col", result) if a_offset else _UNREAD
-        rows = input_view(dispatcher, tensors["vector_sum_row"], "vector_sum_row", result) if b_offset else _UNREAD
+        planner = Planner(dispatcher, given=3)
+        result = output_view(planner.given[0], mm_result, "mm_result")
+        columns = input_view(planner.given[1], column_sums, "vector_sum_col") if a_offset else _UNREAD
+        rows = input_view(planner.given[2], row_sums, "vector_sum_row") if b_offset else _UNREAD
 
         options = (("A_OFFSET", _uint(a_offset)), ("B_OFFSET", _uint(b_offset)), ("ITEM_ROWS", _ITEM_ELEMENTS))
-        offsets = upload_offsets(dispatcher, result.batch_offsets(2), columns.batch_offsets(1), rows.batch_offsets(1))
+        kernel = planner.compile(KernelSource("offset_contribution", ("offset_contribution",), options, _GROUP_ITEMS))
+        offsets = offsets_table(planner, result.batch_offsets(2), columns.batch_offsets(1), rows.batch_offsets(1))
         placements = (result.start, *result.steps[-2:], columns.start, columns.steps[-1], rows.start, rows.steps[-1])
-        event = dispatcher.launch(
-            KernelSource("offset_contribution", ("offset_contribution",), options),
-            divide_up(batches * divide_up(m, _ITEM_ELEMENTS) * n, _GROUP_ITEMS),
-            _GROUP_ITEMS,
-            (result.buffer, columns.buffer, rows.buffer, offsets, *placements, batches, m, n, k),
-            (*result.events, *columns.events, *rows.events),
+        planner.launch(
+            kernel,
+            divide_up(batches * divide_up(m, _ITEM_ELEMENTS) * n, kernel.items),
+            (result.slot, columns.slot, rows.slot, offsets),
+            (*placements, batches, m, n, k),
         )
-        deliver(dispatcher, result, tensors["mm_result"], event)
+
+        output = output_buffer(dispatcher, mm_result, keep_contents=True)
+        buffers = (
+            output,
+            input_buffer_apart(dispatcher, column_sums, output) if a_offset else None,
+            input_buffer_apart(dispatcher, row_sums, output) if b_offset else None,
+        )
+        deliver(dispatcher, output, mm_result, planner.plan.run(dispatcher, buffers, events_of(*tensors.values())))
 
 
 def _uint(value: int) -> str:

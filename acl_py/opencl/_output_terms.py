@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from acl_py._bind._curves import CURVES
 from acl_py._bind._stages import Dequantize, Requantize
 
 from ._programs import Options
 
-_NO_STAGE, _DEQUANTIZE = 0, 1
-_REQUANTIZE = {"onnx": 2, "gemmlowp": 3, "ruy": 4}
+_NO_STAGE, _DEQUANTIZE, _DEQUANTIZE_CURVE = 0, 1, 2
+_REQUANTIZE = {"onnx": 3, "gemmlowp": 4, "twice_up": 5, "ruy": 6}
 
 # One integer for the whole product, or an array whose last axis is the rows or the columns.
 Values = int | NDArray[Any]
@@ -24,12 +25,14 @@ class Parameters(NamedTuple):
     limits: Sequence[int]
     by_row: Sequence[Values]
     by_column: Sequence[Values]
+    curve: Values = 0
 
 
 class OutputTerms(NamedTuple):
     options: Options
     parameters: Parameters
     needs_row_sums: bool
+    needs_column_sums: bool
     checks_range: bool
 
 
@@ -40,25 +43,33 @@ class _Stage(NamedTuple):
     column_scale: Values = 0
     shift: Values = 0
     offset: Values = 0
+    curve: Values = 0
 
 
-def output_terms(product: SimpleNamespace, stage: Requantize | Dequantize | None, accumulate: bool) -> OutputTerms:
+def output_terms(product: SimpleNamespace, stage: Requantize | Dequantize | None, accumulate: object) -> OutputTerms:
     form = _describe_stage(product, stage)
-    checked_bits = 0 if accumulate else _bits_to_check(product, stage)
+    if product.is_checked:
+        checked_bits = 8 * product.result_dtype.itemsize
+    else:
+        checked_bits = 0 if accumulate else _bits_to_check(product, stage)
     options = (
         ("STAGE", form.code),
-        ("WIDE", int(product.wide)),
+        ("WIDE", int(product.wide or checked_bits > 0)),
         ("CHECKED_BITS", checked_bits),
         ("ACCUMULATE", int(bool(accumulate))),
     )
-    b_zero_point = _by_column(product.b_zero_point)
+    a_zero_point, b_zero_point = _by_row(product.a_zero_point), _by_column(product.b_zero_point)
     parameters = Parameters(
         form.limits,
-        by_row=(_by_row(product.a_zero_point), form.row_scale),
+        by_row=(a_zero_point, form.row_scale),
         by_column=(b_zero_point, _by_column(product.bias), form.column_scale, form.shift, form.offset),
+        curve=form.curve,
     )
-    needs_row_sums = b_zero_point != 0 if isinstance(b_zero_point, int) else bool(b_zero_point.any())
-    return OutputTerms(options, parameters, needs_row_sums, checks_range=checked_bits > 0)
+    return OutputTerms(options, parameters, _any(b_zero_point), _any(a_zero_point), checks_range=checked_bits > 0)
+
+
+def _any(values: Values) -> bool:
+    return values != 0 if isinstance(values, int) else bool(values.any())
 
 
 def _bits_to_check(product: SimpleNamespace, stage: Requantize | Dequantize | None) -> int:
@@ -79,7 +90,10 @@ def _describe_stage(product: SimpleNamespace, stage: Requantize | Dequantize | N
         # Adding -0.0 changes no bit of any value.
         bias = _bits(-0.0) if product.col_bias is None else _by_column(product.col_bias)
         limits = [_bits(bound) for bound in stage._bounds]
-        return _Stage(_DEQUANTIZE, limits, _by_row(product.row_scale), _by_column(product.col_scale), offset=bias)
+        form = _Stage(_DEQUANTIZE, limits, _by_row(product.row_scale), _by_column(product.col_scale), offset=bias)
+        if stage.activation in CURVES:
+            return form._replace(code=_DEQUANTIZE_CURVE, curve=CURVES[str(stage.activation)].view(np.int32))
+        return form
     return _Stage(
         _REQUANTIZE[stage.rounding],
         stage._bounds,

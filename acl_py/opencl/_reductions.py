@@ -9,8 +9,10 @@ from acl_py._bind._checks import A_INTERLEAVE, B_INTERLEAVE, check_reduction
 
 from ._dispatcher import Dispatcher
 from ._kernel import DeviceKernel, as_tensors
-from ._line_sums import Lines, columns_of, enqueue_line_sums, rows_of
-from ._views import View, check_output, deliver, input_view, output_view
+from ._line_sums import Lines, columns_of, plan_line_sums, rows_of
+from ._plans import Planner
+from ._transfers import deliver, events_of, input_buffer_apart, output_buffer
+from ._views import View, input_view, output_view
 
 
 class _ReductionKernel(DeviceKernel):
@@ -38,7 +40,6 @@ class _ReductionKernel(DeviceKernel):
 
     @classmethod
     def _check(cls, arguments: dict[str, Any]) -> tuple[int, int, bool]:
-        check_output(arguments["dst"], "dst")
         tensors = as_tensors(src=arguments["src"], dst=arguments["dst"])
         checked = check_reduction(cls._operand, **arguments | tensors)
         return checked.k, checked.scalar, bool(arguments["is_reshaped"])
@@ -48,12 +49,15 @@ class _ReductionKernel(DeviceKernel):
 
     def _enqueue(self, dispatcher: Dispatcher, tensors: dict[str, Any], checked: tuple[int, int, bool]) -> None:
         k, scalar, is_reshaped = checked
-        if tensors["dst"].size == 0:
+        src, dst = tensors["src"], tensors["dst"]
+        if dst.size == 0:
             return
-        sums = output_view(dispatcher, tensors["dst"], "dst", keep_contents=False)
-        source = input_view(dispatcher, tensors["src"], "src", sums)
-        event = enqueue_line_sums(dispatcher, source, self._lines(source, is_reshaped), sums, k, scalar)
-        deliver(dispatcher, sums, tensors["dst"], event)
+        planner = Planner(dispatcher, given=2)
+        source, sums = input_view(planner.given[0], src, "src"), output_view(planner.given[1], dst, "dst")
+        plan_line_sums(planner, source, self._lines(source, is_reshaped), sums, k, scalar)
+        output = output_buffer(dispatcher, dst, keep_contents=False)
+        buffers = input_buffer_apart(dispatcher, src, output), output
+        deliver(dispatcher, output, dst, planner.plan.run(dispatcher, buffers, events_of(src, dst)))
 
 
 class MatrixAReductionKernel(_ReductionKernel):

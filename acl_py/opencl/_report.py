@@ -8,7 +8,7 @@ import pyopencl as cl
 from numpy.typing import NDArray
 from pyopencl.array import Array, to_device
 
-from ._devices import default_device, default_queue, has_tensor_cores, is_portable_forced, list_devices
+from ._devices import Instructions, best_instructions, default_device, default_queue, is_portable_forced, list_devices
 from ._dispatcher import choose_dispatcher
 from ._matmul import matmul
 from ._packed_matrix import pack
@@ -22,10 +22,10 @@ def describe_devices() -> list[str]:
 
 def _describe(device: cl.Device) -> str:
     kind = "GPU" if device.type & cl.device_type.GPU else "CPU" if device.type & cl.device_type.CPU else "accelerator"
-    path = "tensor cores" if has_tensor_cores(device) and not is_portable_forced() else "portable kernels"
+    instructions = Instructions.PORTABLE if is_portable_forced() else best_instructions(device)
     return (
         f"{device.name.strip()} on {device.platform.name}: {kind}, {device.max_compute_units} compute units, "
-        f"{device.global_mem_size / 2**30:.1f} GiB, {path}"
+        f"{device.global_mem_size / 2**30:.1f} GiB, {instructions.value}"
     )
 
 
@@ -35,7 +35,7 @@ def prepare_product(a: NDArray[Any], b: NDArray[Any]) -> tuple[str, Callable[[],
     Return its name, a function that multiplies them and waits, and one that fetches the result.
     """
     queue = default_queue()
-    with choose_dispatcher(queue, {}).managing_memory():
+    with choose_dispatcher(queue, {}):
         device_a, packed = to_device(queue, np.ascontiguousarray(a)), pack(b)
     out: Array = matmul(device_a, packed)
 

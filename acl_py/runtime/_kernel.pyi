@@ -1,8 +1,13 @@
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from typing_extensions import disjoint_base
 
 from acl_py.runtime._window import Window
+
+def rebind(kernel: object, configured: dict[str, Any], tensors: object) -> dict[str, Any]: ...
+def layouts_of(tensors: dict[str, Any]) -> dict[str, object]: ...
+def check_layouts(configured: dict[str, object], tensors: dict[str, Any]) -> None: ...
 
 @disjoint_base
 class Job: ...

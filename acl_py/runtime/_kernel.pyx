@@ -42,8 +42,31 @@ cdef Window checked_subwindow(window, Window whole):
     return window
 
 
-cdef object _layout(array):
-    return None if array is None else (array.shape, array.dtype)
+cpdef dict rebind(kernel, dict configured, tensors):
+    """The configured arrays, by name, with those that a run's `tensors` replaces."""
+    bound = dict(configured)
+    if isinstance(tensors, (tuple, list)):
+        if len(tensors) != len(bound):
+            raise ValueError(f"tensors must hold {len(bound)} arrays ({', '.join(bound)}), not {len(tensors)}")
+        bound.update(zip(configured, tensors))
+    elif isinstance(tensors, Mapping):
+        for name in tensors:
+            if name not in bound:
+                raise ValueError(f"tensors names {name!r}, but {kernel.name} has only {', '.join(bound)}")
+        bound.update(tensors)
+    elif tensors is not None:
+        raise TypeError(f"tensors must be a dict, a tuple or None, not {type(tensors).__name__}")
+    return bound
+
+
+cpdef dict layouts_of(dict tensors):
+    return {name: None if array is None else (array.shape, array.dtype) for name, array in tensors.items()}
+
+
+cpdef check_layouts(dict configured, dict tensors):
+    for name, layout in layouts_of(tensors).items():
+        if layout != configured[name]:
+            raise ValueError(f"{name} was configured as {configured[name]}, but is now {layout}")
 
 
 @cython.auto_pickle(False)
@@ -59,7 +82,7 @@ cdef class Kernel:
 
     cdef int _configure(self, dict tensors, dict options) except -1:
         cdef Job job = self._make_job(tensors, options)
-        layouts = {name: _layout(array) for name, array in tensors.items()}
+        layouts = layouts_of(tensors)
         with cython.critical_section(self):
             self._configuration = tensors, options, layouts, job
         return 0
@@ -73,22 +96,9 @@ cdef class Kernel:
         if tensors is None and not changed_options and (<Job>first_job).is_current():
             return first_job
         # The arrays are read afresh, since they may have been resized in place.
-        bound = dict(configured)
-        if isinstance(tensors, (tuple, list)):
-            if len(tensors) != len(bound):
-                raise ValueError(f"tensors must hold {len(bound)} arrays ({', '.join(bound)}), not {len(tensors)}")
-            bound.update(zip(configured, tensors))
-        elif isinstance(tensors, Mapping):
-            for name in tensors:
-                if name not in bound:
-                    raise ValueError(f"tensors names {name!r}, but {self.name} has only {', '.join(bound)}")
-            bound.update(tensors)
-        elif tensors is not None:
-            raise TypeError(f"tensors must be a dict, a tuple or None, not {type(tensors).__name__}")
+        bound = rebind(self, configured, tensors)
         cdef Job job = self._make_job(bound, {**options, **changed_options} if changed_options else options)
-        for name, array in bound.items():
-            if _layout(array) != layouts[name]:
-                raise ValueError(f"{name} was configured as {layouts[name]}, but is now {_layout(array)}")
+        check_layouts(layouts, bound)
         return job
 
     @property

@@ -50,7 +50,17 @@ class DeviceArrays(HostArrays):
         return array.get()
 
 
-BACKENDS = ["cpu", "opencl-numpy", "opencl-device", "opencl-portable"]
+BACKENDS = ["cpu", "opencl-numpy", "opencl-device", "opencl-fallback", "opencl-portable"]
+
+
+def forget_calls(monkeypatch):
+    """Have calls on the default queue planned afresh until the test ends. Return its dispatcher."""
+    from acl_py.opencl import _dispatcher, _memo, _replays
+
+    dispatcher = _dispatcher.choose_dispatcher(None, {})
+    monkeypatch.setattr(dispatcher, "calls", _memo.Memo())
+    monkeypatch.setattr(_replays, "_replays", _memo.Memo())
+    return dispatcher
 
 
 def make_backend(name, monkeypatch):
@@ -59,12 +69,18 @@ def make_backend(name, monkeypatch):
     opencl = require_opencl()
     import pyopencl as cl
 
-    from acl_py.opencl._devices import has_tensor_cores
+    from acl_py.opencl._devices import Instructions, best_instructions
 
-    device = opencl.default_queue().device
+    dispatcher = forget_calls(monkeypatch)
+    best = best_instructions(dispatcher.device)
+    assert dispatcher.instructions is best, "the device's best kernels gave way"
+    if name == "opencl-fallback":
+        if best.fallback in (None, Instructions.PORTABLE):
+            pytest.skip("this device has no kernels between its best and the portable ones")
+        monkeypatch.setattr(dispatcher, "instructions", best.fallback)
     if name == "opencl-portable":
-        if not has_tensor_cores(device):
+        if best is Instructions.PORTABLE:
             pytest.skip("the other runs already use the portable kernels on this device")
         monkeypatch.setenv("ACL_PY_OPENCL_PORTABLE", "1")
     arrays = HostArrays if name == "opencl-numpy" else DeviceArrays
-    return arrays(opencl, opencl, is_fast=device.type == cl.device_type.GPU)
+    return arrays(opencl, opencl, is_fast=dispatcher.device.type == cl.device_type.GPU)

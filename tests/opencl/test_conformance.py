@@ -17,6 +17,8 @@ from acl_py.kernels import interleave4x4, transpose1xw
 S8, U8 = np.int8, np.uint8
 # For the GEMV, the small tiles and, on a GPU, enough large tiles to be chosen.
 VECTOR, SMALL, LARGE = (1, 77, 203), (70, 133, 300), (1100, 2052, 208)
+# A kernel that gives way to another only warns.
+pytestmark = pytest.mark.filterwarnings("error:using .* because:RuntimeWarning")
 
 
 @pytest.fixture(params=BACKENDS)
@@ -102,6 +104,19 @@ def test_strided_operands_and_output(backend, rng, restride):
     assert_same_bits(backend.fetch(out), expected)
 
 
+def test_booleans_count_as_zero_and_one(backend, rng):
+    # Any byte but 0 is true.
+    a, b = (rng.choice(np.array([0, 1, 255], U8), shape) for shape in [(9, 48), (48, 35)])
+    ones_a, ones_b = a.clip(0, 1), b.clip(0, 1)
+    expected = oracle.product(ones_a, ones_b, b_zero_point=1).astype(np.int32)
+    assert_same_bits(backend.matmul(a.view(bool), b.view(bool), b_zero_point=1), expected)
+    assert_same_bits(backend.module.pack(backend.place(b.view(bool))).unpack(), ones_b)
+    sums, kernel = backend.place(np.zeros(9, np.int32)), backend.kernels.MatrixAReductionKernel()
+    kernel.configure(backend.place(a.view(bool)), sums)
+    kernel.run()
+    assert backend.fetch(sums).tolist() == ones_a.sum(1).tolist()
+
+
 def test_output_may_overlap_an_input(backend, rng):
     a, b = operands(rng, 160, 160, 160, S8, S8)
     stage = Requantize(2e-3)
@@ -116,6 +131,38 @@ def test_accumulate_wraps(backend, rng):
     out = backend.place(start)
     assert backend.module.matmul(backend.place(a), backend.place(b), out=out, accumulate=True) is out
     assert_same_bits(backend.fetch(out), start + oracle.product(a, b).astype(np.int32))
+
+
+@pytest.mark.parametrize(("dtype", "m"), [(np.int32, 6), (np.int64, 1)])
+def test_checked_accumulation_reaches_each_limit_and_no_further(backend, rng, dtype, m):
+    a, b = operands(rng, m, 7, 40)
+    exact, limits = oracle.product(a, b).astype(object), np.iinfo(dtype)
+    limit = np.where(exact > 0, limits.max, limits.min).astype(object)
+
+    def add_to(start, **options):
+        out = backend.place(start.astype(dtype))
+        backend.module.matmul(backend.place(a), backend.place(b), out=out, accumulate="checked", **options)
+        return backend.fetch(out).tolist()
+
+    assert add_to(limit - exact) == limit.tolist()
+    for column in range(7):
+        start = limit - exact
+        start[-1, column] += 1 if exact[-1, column] > 0 else -1
+        with pytest.raises(OverflowError, match="adding"):
+            add_to(start)
+    if dtype is np.int32:
+        # Only the final value has to fit.
+        start = np.full(exact.shape, -(2**31))
+        assert add_to(start, bias=2**31 + 5) == (exact + 5).tolist()
+
+
+def test_packed_matrix_follows_numpy(backend, rng):
+    a, b = operands(rng, 6, 9, 48)
+    packed, expected = backend.module.pack(b), oracle.product(a, b).astype(np.int32)
+    assert_same_bits(backend.fetch(backend.place(a) @ packed), expected)
+    assert_same_bits(np.matmul(a, packed, out=np.empty_like(expected)), expected)
+    assert_same_bits(np.asarray(packed), b)
+    assert_same_bits(np.negative(packed), -b)
 
 
 @pytest.mark.parametrize("shape", [(203, 77), (2, 64, 32), (5,), (0, 3)])
@@ -163,13 +210,15 @@ def test_bias_can_overflow(backend):
         backend.matmul(a, b, bias=2**63 - 3, dtype=np.int64)
 
 
-@pytest.mark.parametrize(("rounding", "dtype"), [("onnx", S8), ("onnx", np.int16), ("gemmlowp", U8), ("ruy", np.int16)])
+@pytest.mark.parametrize(
+    ("rounding", "dtype"), [("onnx", S8), ("onnx", np.int16), ("gemmlowp", U8), ("twice_up", S8), ("ruy", np.int16)]
+)
 def test_requantize(backend, rng, rounding, dtype):
     for m, n, k in [SMALL, *backend.if_fast(VECTOR, LARGE)]:
         a, b = operands(rng, m, n, k)
         # Small sums and powers of two make ties, and the largest scales saturate.
         a[::2], b[1:, ::2] = a[::2] % 4, 0
-        scales = 2.0 ** rng.integers(-36, 20, n) * rng.choice([1, 1, 1.2345678], n)
+        scales = 2.0 ** rng.integers(-36, 20, n) * rng.choice([1, -1, 1.2345678, -1.2345678], n)
         bias = rng.integers(-99, 99, n, np.int32)
         # The fixed-point oracle is slow, so it checks rows spread over the tiles.
         rows = slice(None, None, 1 if m < 100 else 53)
@@ -182,7 +231,7 @@ def test_requantize(backend, rng, rounding, dtype):
 def test_dequantize_rounds_each_operation(backend, rng):
     for m, n, k in [VECTOR, SMALL, *backend.if_fast(LARGE)]:
         a, b = operands(rng, m, n, k)
-        a_scale, b_scale, bias = (rng.uniform(1e-3, 1e-2, size).astype(np.float32) for size in (m, n, n))
+        a_scale, b_scale, bias = (rng.uniform(-1e-2, 1e-2, size).astype(np.float32) for size in (m, n, n))
         scaled = oracle.product(a, b, a_zero_point=128).astype(np.float32) * (a_scale[:, None] * b_scale)
         for options, expected in [
             ({}, scaled),
@@ -193,6 +242,22 @@ def test_dequantize_rounds_each_operation(backend, rng):
             assert_same_bits(backend.matmul(a, b, a_zero_point=128, stage=stage), expected)
 
 
+@pytest.mark.parametrize("activation", ["gelu", "gelu_tanh", "silu"])
+def test_smooth_activations(backend, rng, activation):
+    for m, n, k in [SMALL, *backend.if_fast(VECTOR, LARGE)]:
+        a, b = operands(rng, m, n, k)
+        b[:, ::9] = 0
+        # Every piece of the curve, and beyond it on both sides.
+        scales = (2.0 ** rng.uniform(-22, -10, n) * rng.choice([-1, 1], n)).astype(np.float32)
+        result = backend.matmul(a, b, stage=Dequantize(1, scales, activation=activation))
+        assert_same_bits(result, oracle.dequantize(oracle.product(a, b), 1, scales, activation=activation))
+
+
+def test_huge_scales_make_no_nan_of_zero(backend):
+    a, b = np.ones((6, 2), U8), np.array([[1, 1], [-1, 1]], S8)
+    assert backend.matmul(a, b, stage=Dequantize(1e22, -1e22)).tolist() == [[0, -np.inf]] * 6
+
+
 @pytest.mark.parametrize(
     ("error", "options"),
     [
@@ -200,6 +265,9 @@ def test_dequantize_rounds_each_operation(backend, rng):
         (ValueError, {"bias": np.zeros(5, np.int32)}),
         ((TypeError, ValueError), {"dtype": np.int64}),
         (TypeError, {"stage": "relu"}),
+        (TypeError, {"accumulate": "yes"}),
+        (ValueError, {"threads": 5000}),
+        (TypeError, {"threads": [2]}),
     ],
 )
 def test_refused_argument_leaves_out_untouched(backend, rng, error, options):

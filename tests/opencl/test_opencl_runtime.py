@@ -1,6 +1,7 @@
 """What only the OpenCL back end has: queues, device memory, compilation, and missing or dead drivers."""
 
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ opencl = require_opencl()
 cl = require_module("pyopencl")
 cl_array = require_module("pyopencl.array")
 programs = require_module("acl_py.opencl._programs")
+dispatchers = require_module("acl_py.opencl._dispatcher")
 report = require_module("acl_py.opencl._report")
 
 RNG = np.random.default_rng(3)
@@ -78,11 +80,59 @@ def test_threads_share_a_queue_and_packed_weights_cross_queues(queue):
             assert_same_bits(result, (A - np.int32(zero_point)) @ B)
 
 
+def test_result_passes_to_another_queue(queue):
+    square, other = B[:36], cl.CommandQueue(queue.context)
+    stage, x = acl_py.Requantize(2e-3), cl_array.to_device(queue, A)
+    y = opencl.matmul(x, opencl.pack(B), stage=stage)
+    expected = acl_py.matmul(acl_py.matmul(A, B, stage=stage), square)
+    assert_same_bits(opencl.matmul(y, opencl.pack(square), queue=other).get(), expected)
+
+
+def test_another_queue_is_flushed_and_waited_for(queue):
+    flushed = []
+
+    class Recorder:
+        def flush(self):
+            flushed.append(True)
+
+    class ForeignEvent(cl.UserEvent):
+        def get_info(self, what):
+            return Recorder() if what == cl.event_info.COMMAND_QUEUE else super().get_info(what)
+
+    a, packed = cl_array.to_device(queue, np.zeros_like(A)), opencl.pack(B)
+    queue.finish()
+    a.events += [ForeignEvent(queue.context), cl.UserEvent(queue.context)]
+    gates = a.events[-2:]
+    try:
+        result = opencl.matmul(a, packed)
+        assert flushed
+        cl.enqueue_copy(cl.CommandQueue(queue.context), a.data, A)
+    finally:
+        for gate in gates:
+            gate.set_status(cl.command_execution_status.COMPLETE)
+    assert_same_bits(result.get(), PRODUCT)
+
+
+def test_packed_matrix_and_kernel_keep_their_context(queue):
+    context = cl.Context([queue.device])
+    packed, kernel = opencl.pack(B, queue=cl.CommandQueue(context)), opencl.MatrixAReductionKernel()
+    sums = np.zeros(20, np.int32)
+    kernel.configure(A, sums, queue=cl.CommandQueue(context))
+    del context
+    dispatchers._dispatcher_of.cache_clear()
+    kernel.run()
+    assert sums.tolist() == A.sum(1).tolist()
+    del kernel
+    dispatchers._dispatcher_of.cache_clear()
+    assert_same_bits(packed.unpack(), B)
+
+
 def test_unusable_queues_are_refused(queue):
     with pytest.raises(TypeError, match="queue"):
         opencl.matmul(A, B, queue=queue.context)
+    other_context = cl.Context([queue.device])
     with pytest.raises(ValueError, match="b belongs to another OpenCL context"):
-        opencl.matmul(A, opencl.pack(B), queue=cl.CommandQueue(cl.Context([queue.device])))
+        opencl.matmul(A, opencl.pack(B), queue=cl.CommandQueue(other_context))
     out_of_order = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
     with pytest.raises(ValueError, match="in order"):
         opencl.matmul(A, B, queue=cl.CommandQueue(queue.context, properties=out_of_order))
@@ -103,6 +153,36 @@ def test_full_device_raises_memory_error_and_recovers(queue):
     with pytest.raises(MemoryError, match="OpenCL device"):
         opencl.pack(np.broadcast_to(np.int8(1), (side, side)))
     assert_same_bits(opencl.matmul(A, B), PRODUCT)
+
+
+def test_largest_allocation_is_not_rounded_up(queue, monkeypatch):
+    # A driver may fill what it allocates, so this stands in for it.
+    def allocate(nbytes):
+        assert nbytes <= queue.device.max_mem_alloc_size
+        return nbytes
+
+    dispatcher = dispatchers.Dispatcher(queue)
+    monkeypatch.setattr(cl.tools, "ImmediateAllocator", lambda queue: allocate)
+    for nbytes in (queue.device.max_mem_alloc_size, queue.device.max_mem_alloc_size - 1):
+        assert dispatcher.scratch(nbytes) == nbytes
+
+
+def test_error_without_a_code_passes_through(queue):
+    with pytest.raises(cl.LogicError, match="only a message"), dispatchers.Dispatcher(queue):
+        raise cl.LogicError("only a message")
+
+
+def test_pyopencl_without_shared_virtual_memory():
+    """As its wheels for macOS are, where OpenCL stops at 1.2."""
+    script = f"""
+import numpy as np, pyopencl, pyopencl.array
+for name in [name for name in vars(pyopencl) if name.startswith("SVM")]:
+    delattr(pyopencl, name)
+pyopencl.get_cl_header_version = lambda: (1, 2)
+import acl_py.opencl._report
+print(acl_py.opencl._report.describe_devices(), {SMALL_CALL})
+"""
+    assert "[[3 3]]" in run_python(script).stdout
 
 
 def test_report(queue):
@@ -139,11 +219,12 @@ import acl_py.opencl
 @pytest.mark.parametrize(
     ("in_parent", "outcome"),
     [
-        ("", "[[3 3]]"),
+        ("", r"\[\[3 3]]"),
         (SMALL_CALL, "forked"),
         (
-            "queue = cl.CommandQueue(cl.create_some_context(False)); cl.array.to_device(queue, np.ones(9)).get()",
-            "forked",
+            "context = cl.create_some_context(False); cl.array.to_device(cl.CommandQueue(context), np.ones(9)).get()",
+            # Intel's CPU runtime survives a fork.
+            r"forked|\[\[3 3]]",
         ),
     ],
     ids=["unused", "used", "used-through-pyopencl"],
@@ -162,7 +243,7 @@ if os.fork() == 0:
 os.wait()
 """
     done = run_python(script)
-    assert outcome in done.stdout, done.stderr
+    assert re.search(outcome, done.stdout), done.stderr
 
 
 def test_oclgrind_finds_no_bad_access_or_race():

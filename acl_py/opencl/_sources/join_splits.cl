@@ -1,12 +1,12 @@
 // Adds the partial sums of a product that was split along K, and finishes it.
-// Build options: TILE_ROWS, TILE_COLUMNS.
 
+#define TILE_COLUMNS 128
 #define QUADS (TILE_COLUMNS / 4)
+#define TILE_ROWS (ITEMS / QUADS)
 
-__kernel __attribute__((reqd_work_group_size(TILE_ROWS * QUADS, 1, 1)))
-void join_splits(PRODUCT_ARGUMENTS)
+KERNEL join_splits(PRODUCT_ARGUMENTS)
 {
-    const Tile tile = locate_tile(&product, tables, TILE_ROWS, TILE_COLUMNS, 1);
+    const Tile tile = locate_tile(&product, tables, get_group_id(0), TILE_ROWS, TILE_COLUMNS, 1);
     const int row = get_local_id(0) / QUADS, column = get_local_id(0) % QUADS * 4;
     if (row >= tile.rows || tile.column + column >= product.n) return;
 

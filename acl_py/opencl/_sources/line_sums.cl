@@ -1,14 +1,16 @@
 // The sum of each row or column ("line") of some matrices, times a scalar, wrapping.
-// Build options: ELEMENT (char or uchar), SUM (uint or ulong), ITEMS, GROUP_LINES, ALONG (0 or 1).
+// Build options: ELEMENT (char or uchar), BOOLEAN (1 if any byte but 0 counts as 1), SUM (uint or ulong), ALONG (0 or 1).
 //
 // Lines come in bundles, which describes the plain layouts (bundles of 1) and the reshaped ones alike.
 // A work group sums GROUP_LINES lines. With ALONG their entries are consecutive, and neighbouring items
 // share a line; without, neighbouring items take neighbouring lines.
 // `offsets` holds, for each matrix, those of the source and of the sums. Starts and steps are in elements.
 
+#define GROUP_LINES (ALONG ? ITEMS / 32 : 16)
 #define SHARES (ITEMS / GROUP_LINES)
 #define BYTES_AS(type, word) as_##type##4(word)
-#define BYTES(type, word) convert_int4(BYTES_AS(type, word))
+#define VALUE(entry) (BOOLEAN ? min(entry, (ELEMENT)1) : (entry))
+#define BYTES(type, word) convert_int4(VALUE(BYTES_AS(type, word)))
 
 long sum_share(__global const ELEMENT *line, long step, long k, int share)
 {
@@ -23,20 +25,19 @@ long sum_share(__global const ELEMENT *line, long step, long k, int share)
                            + BYTES(ELEMENT, words.w);
         sum += parts.x + parts.y + parts.z + parts.w;
     }
-    for (long index = share; index < head; index += SHARES) sum += line[index];
-    for (long index = head + 16 * vectors + share; index < k; index += SHARES) sum += line[index];
+    for (long index = share; index < head; index += SHARES) sum += VALUE(line[index]);
+    for (long index = head + 16 * vectors + share; index < k; index += SHARES) sum += VALUE(line[index]);
 #else
 #pragma unroll 8
-    for (long index = share; index < k; index += SHARES) sum += line[index * step];
+    for (long index = share; index < k; index += SHARES) sum += VALUE(line[index * step]);
 #endif
     return sum;
 }
 
-__kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
-void line_sums(__global const ELEMENT *restrict source, __global SUM *restrict sums,
-               __global const long *restrict offsets,
-               long start, long bundle_lines, long bundle_step, long line_step, long entry_step,
-               long sums_start, long sums_step, long lines, long k, long scalar)
+KERNEL line_sums(__global const ELEMENT *restrict source, __global SUM *restrict sums,
+                 __global const long *restrict offsets,
+                 long start, long bundle_lines, long bundle_step, long line_step, long entry_step,
+                 long sums_start, long sums_step, long lines, long k, long scalar)
 {
     __local long shares[SHARES][GROUP_LINES];
     const int item = get_local_id(0);

@@ -5,11 +5,11 @@
 // A work item takes its elements from one column, so that neighbouring items touch neighbouring addresses
 // whatever the width and alignment. `offsets` holds, for each batch, those of C, column_sums and row_sums.
 
-__kernel void offset_contribution(__global uint *restrict c, __global const uint *restrict column_sums,
-                                  __global const uint *restrict row_sums, __global const long *restrict offsets,
-                                  long c_start, long row_step, long column_step,
-                                  long column_sums_start, long column_sums_step,
-                                  long row_sums_start, long row_sums_step, long batches, long m, long n, long k)
+KERNEL offset_contribution(__global uint *restrict c, __global const uint *restrict column_sums,
+                           __global const uint *restrict row_sums, __global const long *restrict offsets,
+                           long c_start, long row_step, long column_step,
+                           long column_sums_start, long column_sums_step,
+                           long row_sums_start, long row_sums_step, long batches, long m, long n, long k)
 {
     const long strips = (m + ITEM_ROWS - 1) / ITEM_ROWS;
     const long strip = get_global_id(0) / n, column = get_global_id(0) - strip * n;

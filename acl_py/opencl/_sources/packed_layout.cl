@@ -1,16 +1,11 @@
 // The layout of a packed B, which every product kernel reads.
 //
 // B is cut into panels of 32 columns and each panel into blocks 64 deep, padded with zeros. A block is
-// 4 pieces of 32 uint4, one uint4 a lane. Lane l owns 4 columns from 4 * (l / 4) and 16 depths from
-// 16 * (l % 4). Counting from those, piece p holds
+// 4 pieces of 32 uint4, and a uint4 is 16 depths of one column. Lane l owns 4 columns from 4 * (l / 4) and
+// 16 depths from 16 * (l % 4). Piece p holds the p-th of those columns, at lane_vector(l).
 //
-//     .x  column c,     depths d .. d + 3        where c = 2 * (p % 2)
-//     .y  column c + 1, depths d .. d + 3              d = 8 * (p / 2)
-//     .z  column c,     depths d + 4 .. d + 7
-//     .w  column c + 1, depths d + 4 .. d + 7
-//
-// That is the register order of the first operand of NVIDIA's mma.m16n8k32, and on any device
-// neighbouring work items read neighbouring addresses.
+// So neighbouring work items read neighbouring addresses, and a piece is what Hopper's tensor cores read
+// from local memory as 8 lines with the 64-byte swizzle.
 
 #define PANEL_COLUMNS 32
 #define BLOCK_DEPTH 64
@@ -23,6 +18,8 @@ long divide_up(long size, long unit) { return (size + unit - 1) / unit; }
 int lane_column(int lane) { return 4 * (lane / 4); }
 
 int lane_depth(int lane) { return 16 * (lane % 4); }
+
+int lane_vector(int lane) { return lane ^ (lane / 8); }
 
 // Where a panel starts, in uint4.
 long panel_start(long matrix, long panel, long n, long k)

@@ -17,6 +17,16 @@
 #define B_BYTES(word) as_uchar4(word)
 #endif
 
+// The instructions' own file defines this.
+INLINE int add_dot4(int sum, uint a_word, uint b_word);
+
+INLINE int add_dot16(int sum, uint4 x, uint4 y)
+{
+    return add_dot4(add_dot4(add_dot4(add_dot4(sum, x.x, y.x), x.y, y.y), x.z, y.z), x.w, y.w);
+}
+
+#define ONES ((uint4)0x01010101)
+
 // A zero point, bias or scale. With both steps 0, `start` is the value itself and nothing is uploaded.
 // Floats are held as their bits.
 typedef struct {
@@ -25,13 +35,15 @@ typedef struct {
 
 // The host fills this with 64-bit integers in this order.
 typedef struct {
-    long batches, m, n, k;
-    long a_start, a_row_step;                       // bytes, multiples of 16
+    long batches, b_matrices, m, n, k;
+    long a_start, a_row_step;                       // bytes, multiples of 16, not negative
     long out_start, out_row_step, out_column_step;  // elements
-    long splits, split_blocks;                      // K is cut into `splits` runs of this many blocks
+    long splits, split_blocks;                      // K is cut into `splits` runs of an even number of blocks
+    long sums_rows;                                 // whether the kernel is to sum A's rows as it reads them
     long low, high;                                 // the stage's limits
     Parameter a_zero_point, row_scale;
     Parameter b_zero_point, bias, column_scale, shift, stage_offset;
+    Parameter curve;
 } Product;
 
 // With several batches, `tables` starts with one of these for each. The parameters' values follow.
@@ -54,11 +66,11 @@ typedef struct {
 // Work groups that run together sweep a band of this many tile rows, so that they share operands in cache.
 #define BAND_TILES 16
 
-INLINE Tile locate_tile(const Product *product, __global const long *tables, int rows, int columns, uint splits)
+INLINE Tile locate_tile(const Product *product, __global const long *tables, uint number, int rows, int columns,
+                        uint splits)
 {
     const uint tiles_down = divide_up(product->m, rows), tiles_across = divide_up(product->n, columns);
-    const uint group = get_group_id(0);
-    const uint layer = group / (tiles_down * tiles_across), index = group % (tiles_down * tiles_across);
+    const uint layer = number / (tiles_down * tiles_across), index = number % (tiles_down * tiles_across);
     const uint band_top = index / tiles_across / BAND_TILES * BAND_TILES;
     const uint band_height = min((uint)BAND_TILES, tiles_down - band_top);
     const uint in_band = index - band_top * tiles_across;

@@ -23,20 +23,31 @@ INLINE int add_dot4(int sum, uint a_word, uint b_word)
 }
 
 // Across a warp, adds (16 columns of B, transposed) x (8 rows of A, transposed), 32 deep.
-INLINE void add_warp_product(int *sums, uint4 b_piece, uint a_low, uint a_high)
+INLINE void add_warp_product(int *sums, uint2 left_column, uint2 right_column, uint2 row)
 {
     __asm__("mma.sync.aligned.m16n8k32.row.col.s32" B_PTX A_PTX ".s32"
             " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
             : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
-            : "r"(b_piece.x), "r"(b_piece.y), "r"(b_piece.z), "r"(b_piece.w), "r"(a_low), "r"(a_high));
+            : "r"(left_column.x), "r"(right_column.x), "r"(left_column.y), "r"(right_column.y), "r"(row.x), "r"(row.y));
 }
+
+// Tensor cores compute the transposed tile, which leaves a lane with 4 neighbouring columns of 2 rows in each 8.
+// sums[0] has the first and third column, and sums[1] the others.
+#define EMIT_LANE_SUMS(sums, lane, row_terms, columns)                                                             \
+    _Pragma("unroll") for (int index = 0; index < TILE_ROWS / 4; index++) {                                        \
+        const int first = index / 2 * 4 + index % 2, row = index / 2 * 8 + lane % 4 * 2 + index % 2;               \
+        const int4 row_of_sums = (int4)(sums[0][first], sums[1][first], sums[0][first + 2], sums[1][first + 2]);   \
+        if (row < tile.rows) EMIT(row, row_terms[row], columns, row_of_sums);                                      \
+    }
+
+#define LOCAL_ADDRESS(pointer) ((uint)(size_t)(pointer))
 
 // Where `wanted` is false this writes zeros and reads nothing.
 INLINE void start_copy(__local uint4 *destination, __global const uchar *source, bool wanted)
 {
     __asm__ volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
                      :
-                     : "r"((uint)(size_t)destination), "l"(source), "r"(wanted ? 16 : 0)
+                     : "r"(LOCAL_ADDRESS(destination)), "l"(source), "r"(wanted ? 16 : 0)
                      : "memory");
 }
 

@@ -1,13 +1,10 @@
 // The product on NVIDIA's tensor cores. Each warp takes one panel of B and all the rows of the tile.
-// Build options: TILE_ROWS, WARPS.
+// Build options: TILE_ROWS.
 //
-// OpenCL grants only 48 KiB of local memory, too little to stage both operands of a large tile. So only
-// A, which the warps share, goes through it. B is packed in register order and is loaded directly.
-//
-// The warps compute the transposed tile. That way a lane's 16 consecutive bytes of a row of A are
-// operands as they stand, and the lane ends with 4 neighbouring columns of each of its rows.
+// Only A, which the warps share, goes through local memory, so 48 KiB of it is enough. A lane's 16 bytes of
+// a row of A, and of a column of B, are operands as they stand.
 
-#define ITEMS (WARPS * LANES)
+#define WARPS (ITEMS / LANES)
 #define ROW_GROUPS (TILE_ROWS / 8)
 #define A_BLOCK_VECTORS (TILE_ROWS * BLOCK_DEPTH / 16)
 // One stage of two blocks is multiplied while the other is copied.
@@ -35,27 +32,26 @@ INLINE void load_block(uint4 *pieces, __global const uint4 *panel, int block, in
         pieces[piece] = load_once(panel + min(block, blocks - 1) * BLOCK_VECTORS + piece * LANES);
 }
 
-INLINE void multiply_block(int sums[ROW_GROUPS][2][4], __local const uint4 *own_vectors, const uint4 *pieces)
+INLINE void multiply_block(int sums[2][TILE_ROWS / 2], __local const uint4 *own_vectors, const uint4 *pieces)
 {
 #pragma unroll
     for (int group = 0; group < ROW_GROUPS; group++) {
         const uint4 x = own_vectors[group * LANES];
-        add_warp_product(sums[group][0], pieces[0], x.x, x.y);
-        add_warp_product(sums[group][1], pieces[1], x.x, x.y);
-        add_warp_product(sums[group][0], pieces[2], x.z, x.w);
-        add_warp_product(sums[group][1], pieces[3], x.z, x.w);
+        add_warp_product(sums[0] + 4 * group, pieces[0].lo, pieces[2].lo, x.lo);
+        add_warp_product(sums[1] + 4 * group, pieces[1].lo, pieces[3].lo, x.lo);
+        add_warp_product(sums[0] + 4 * group, pieces[0].hi, pieces[2].hi, x.hi);
+        add_warp_product(sums[1] + 4 * group, pieces[1].hi, pieces[3].hi, x.hi);
     }
 }
 
-__kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
-void tensor_gemm(PRODUCT_ARGUMENTS)
+KERNEL tensor_gemm(PRODUCT_ARGUMENTS)
 {
     __local uint4 stages[2][STAGE_BLOCKS * A_BLOCK_VECTORS];
     __local RowTerms row_terms[TILE_ROWS];
-    const Tile tile = locate_tile(&product, tables, TILE_ROWS, WARPS * PANEL_COLUMNS, product.splits);
+    const Tile tile = locate_tile(&product, tables, get_group_id(0), TILE_ROWS, WARPS * PANEL_COLUMNS, product.splits);
     const int item = get_local_id(0), warp = item / LANES, lane = item % LANES;
     const int depth_limit = tile_depth(&product, &tile);
-    __global const uint4 *panel = tile_panel(&product, &tile, b, warp) + lane;
+    __global const uint4 *panel = tile_panel(&product, &tile, b, warp) + lane_vector(lane);
     __global const uchar *own_row = tile_row(&product, &tile, a, item / ROW_VECTORS);
 
     uint4 even_block[PIECES], odd_block[PIECES];
@@ -63,9 +59,9 @@ void tensor_gemm(PRODUCT_ARGUMENTS)
     load_block(even_block, panel, 0, tile.blocks);
     if (item < TILE_ROWS) row_terms[item] = read_row_terms(&product, &tile, tables, row_sums, item);
 
-    int sums[ROW_GROUPS][2][4];
+    int sums[2][TILE_ROWS / 2];
 #pragma unroll
-    for (int index = 0; index < ROW_GROUPS * 8; index++) sums[index / 8][index / 4 % 2][index % 4] = 0;
+    for (int index = 0; index < TILE_ROWS / 2; index++) sums[0][index] = sums[1][index] = 0;
 
     // A block past the end is zeros in A, so an odd count needs no remainder.
     for (int block = 0, stage = 0; block < tile.blocks; block += STAGE_BLOCKS, stage ^= 1) {
@@ -82,12 +78,5 @@ void tensor_gemm(PRODUCT_ARGUMENTS)
 
     const int column = warp * PANEL_COLUMNS + lane_column(lane);
     const ColumnTerms columns = read_column_terms(&product, &tile, tables, column_sums, out, column);
-    if (columns.count == 0) return;
-#pragma unroll
-    for (int index = 0; index < 2 * ROW_GROUPS; index++) {
-        const int group = index / 2, odd = index % 2, row = 8 * group + 2 * (lane % 4) + odd;
-        const int4 row_of_sums = (int4)(sums[group][0][odd], sums[group][0][2 + odd], sums[group][1][odd],
-                                        sums[group][1][2 + odd]);
-        if (row < tile.rows) EMIT(row, row_terms[row], columns, row_of_sums);
-    }
+    if (columns.count > 0) EMIT_LANE_SUMS(sums, lane, row_terms, columns)
 }

@@ -1,0 +1,96 @@
+"""A call that recurs skips its checks and its planning, so it must notice whatever has changed."""
+
+import weakref
+
+import numpy as np
+import oracle
+import pytest
+from opencl_backends import assert_same_bits, forget_calls, require_opencl
+from support import require_module
+
+opencl = require_opencl()
+cl = require_module("pyopencl")
+cl_array = require_module("pyopencl.array")
+front = require_module("acl_py.opencl._matmul")
+
+RNG = np.random.default_rng(4)
+A, OTHER_A = oracle.full_range(RNG, (2, 48, 48), np.uint8)
+B = oracle.full_range(RNG, (48, 36), np.int8)
+
+
+def on_device(array):
+    return cl_array.to_device(opencl.default_queue(), array)
+
+
+@pytest.fixture
+def arrays(monkeypatch):
+    forget_calls(monkeypatch)
+    return [on_device(A), opencl.pack(B), on_device(np.zeros((48, 36), np.int32))]
+
+
+def check(arrays, a_values, times=4, queue=None, **options):
+    a, b, out = arrays
+    for _ in range(times):
+        out.set(np.ones(out.shape, np.int32))
+        assert opencl.matmul(a, b, out=out, queue=queue, **options) is out
+        assert_same_bits(out.get(), oracle.product(a_values, B, **options).astype(np.int32))
+
+
+def test_same_layouts_are_not_planned_again_nor_same_arrays_bound_again(arrays, monkeypatch):
+    check(arrays, A, b_zero_point=3)
+    monkeypatch.delattr(front, "plan_call")
+    check([on_device(OTHER_A), *arrays[1:]], OTHER_A, b_zero_point=3)
+    monkeypatch.delattr(front, "choose_dispatcher")
+    check(arrays, A, b_zero_point=3)
+
+
+def test_values_may_change_in_place(arrays):
+    bias, zero_points = np.arange(36, dtype=np.int32), A[0].copy()
+    check(arrays, A, bias=bias, a_zero_point=zero_points)
+    arrays[0].set(OTHER_A)
+    check(arrays, OTHER_A, bias=bias, a_zero_point=zero_points)
+    for values in (bias, zero_points):
+        for index in range(8):
+            values[index] ^= 1
+            check(arrays, OTHER_A, times=3, bias=bias, a_zero_point=zero_points)
+
+
+def test_arrays_and_queue_may_change(arrays):
+    a = arrays[0]
+    check(arrays, A)
+    a.base_data = on_device(OTHER_A).base_data
+    check(arrays, OTHER_A)
+    a.strides = a.strides[::-1]
+    check(arrays, OTHER_A.T)
+    other = cl.CommandQueue(a.context)
+    opencl.matmul(a, arrays[1], out=arrays[2], queue=other)
+    assert arrays[2].events[-1].command_queue == other
+
+
+@pytest.mark.parametrize("wrong", [{"a_zero_point": 1.0}, {"accumulate": 0.0}, {"stage": []}, {"queue": 0}])
+def test_wrong_argument_that_equals_a_right_one_is_refused(arrays, wrong):
+    check(arrays, A, a_zero_point=1)
+    with pytest.raises(TypeError, match=next(iter(wrong))):
+        opencl.matmul(*arrays[:2], out=arrays[2], **{"a_zero_point": 1, **wrong})
+
+
+def test_each_repeat_checks_its_sums(arrays):
+    a, b, out = arrays
+    exact = oracle.product(A, B)
+    out.set((np.where(exact > 0, 2**31 - 1, -(2**31)) - 4 * exact).astype(np.int32))
+    for _ in range(4):
+        opencl.matmul(a, b, out=out, accumulate="checked")
+    with pytest.raises(OverflowError):
+        opencl.matmul(a, b, out=out, accumulate="checked")
+
+
+@pytest.mark.parametrize("dropped", range(3))
+def test_no_array_is_kept_alive(arrays, dropped):
+    pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(arrays[0].queue))
+    arrays[0] = cl_array.to_device(arrays[0].queue, A, allocator=pool)
+    check(arrays, A)
+    watch = weakref.ref(arrays[dropped])
+    arrays[dropped] = None
+    assert watch() is None
+    arrays[0] = None
+    assert pool.active_blocks == 0
