@@ -42,7 +42,12 @@ class Weights:
             records[name] = rng.uniform(0.005, 0.01, records.shape)
         writer = gguf.GGUFWriter(self.path, "llama")
         writer.add_tensor("weight", self.blocks, raw_dtype=self.type)
-        for step in writer.write_header_to_file, writer.write_kv_data_to_file, writer.write_tensors_to_file, writer.close:
+        for step in (
+            writer.write_header_to_file,
+            writer.write_kv_data_to_file,
+            writer.write_tensors_to_file,
+            writer.close,
+        ):
             step()
         self.checked = gguf.quants.dequantize(self.blocks[-CHECKED_OUTPUTS:], self.type)
 
@@ -80,8 +85,8 @@ def other_peers(weights: dict[str, Weights], x: Array, threads: int) -> dict[str
         values, scale = weights[kind].integers()
         layer = block_peers.onnx_runtime(x, values, scale, TYPES[kind], threads)
         peers[f"onnx {TYPES[kind]}"] = checked(layer, x, weights[kind].checked)
-    peers["blocks"] = checked(xnnpack(x, values, scale, None, threads, 4), x, weights["Q4_0"].checked)
-    per_output = xnnpack(x, values, scale[:, 0].copy(), None, threads, 4)
+    peers["blocks"] = checked(xnnpack(x, values, scale, None, threads, bits=4), x, weights["Q4_0"].checked)
+    per_output = xnnpack(x, values, scale[:, 0].copy(), None, threads, bits=4)
     return peers | {"outputs": checked(per_output, x, (values * scale[:, :1])[-CHECKED_OUTPUTS:])}
 
 
@@ -150,7 +155,9 @@ def main(folder: Path) -> None:
     print("For one row: the rate of reading weights, its share of a bare read's, and our speed over ggml's.\n")
     print(f"| M×N×K | GOPS of Q4_0 | {' | '.join(TYPES)} | XNNPACK |")
     for outputs, inputs in (map(int, shape.split("x")) for shape in options.shapes.split(",")):
-        weights = {kind: Weights(kind, outputs, inputs, folder) for kind in TYPES if kind != "Q4_K" or inputs % 256 == 0}
+        weights = {
+            kind: Weights(kind, outputs, inputs, folder) for kind in TYPES if kind != "Q4_K" or inputs % 256 == 0
+        }
         for rows in options.rows:
             x = rng.standard_normal((rows, inputs), np.float32)
             if rows == 1:

@@ -1,4 +1,4 @@
-"""Compare acl_py with ONNX Runtime, NumKong, PyTorch and NumPy. Needs the [bench] extra.
+"""Compare acl_py with oneDNN, AOCL, XNNPACK, ONNX Runtime, NumKong, PyTorch and NumPy. Needs the [bench] extra.
 
 Prints a table of the fastest peer's time over ours, and writes it with JSON and a chart to --output.
 """
@@ -110,6 +110,10 @@ def measure(kind: str, shape: str, threads: int, rounds: int) -> Result:
     rivals = [peer for peer in rivals if seconds[peer.name] <= cutoff + (0.01 if threads > 1 else 0)]
     runs = {entry.name: entry.run for entry in ours + rivals}
     times = interleave(runs | ({"ceiling": ceiling} if threads == 1 else {}), rounds, threads > 1)
+    for peer in rivals:
+        if peer.idle:
+            overhead = min(seconds_per_call(peer.idle, 1000) for _ in range(5))
+            times[peer.name] = [time - overhead for time in times[peer.name]]
     seconds |= {name: statistics.median(times[name]) for name in runs}
     best = min((peer.name for peer in rivals), key=lambda name: median_ratio(times[name], times[ours[0].name]))
     return Result(

@@ -47,7 +47,9 @@ def main(folder: Path) -> None:
     parser.add_argument("llama_cpp", type=Path, help="where it is installed, with bin/llama-quantize and lib/libllama")
     parser.add_argument("--types", nargs="+", default=["Q8_0", "Q4_K_M", "Q4_0", "bits=4"])
     parser.add_argument("--tokens", type=int, default=500, help="up to 512")
-    parser.add_argument("--keep", type=Path, default=folder, help="a folder for the files, which are then made only once")
+    parser.add_argument(
+        "--keep", type=Path, default=folder, help="a folder for the files, which are then made only once"
+    )
     options = parser.parse_args()
     library = next(options.llama_cpp.glob("lib/libllama.[sd]*"))
     repository, floats = LANGUAGE_MODELS["smollm2"][0], options.keep / "F32.gguf"
@@ -64,14 +66,18 @@ def main(folder: Path) -> None:
             print(f"| {kind} | {cost(original, predictions(loaded(ids).logits), ids)} | | | |")
             continue
         if not (path := options.keep / f"{kind}.gguf").exists():
-            subprocess.run([options.llama_cpp / "bin/llama-quantize", floats, path, kind], check=True, capture_output=True)
+            subprocess.run(
+                [options.llama_cpp / "bin/llama-quantize", floats, path, kind], check=True, capture_output=True
+            )
         with torch.device("meta"):
             loaded = type(model)(model.config)
         ours = predictions(acl_py.torch.load(loaded, path)(ids).logits)
         exact = predictions(in_float32(loaded, model)(ids).logits)
         theirs = predictions(llama_cpp_peer.logits(library, path, ids[0].int().numpy(), torch.get_num_threads()))
         apart, our_error, their_error = divergence(theirs, ours), divergence(exact, ours), divergence(exact, theirs)
-        print(f"| {kind} | {cost(original, ours, ids)} | {apart:.4f} | {our_error:.4f} | {their_error:.4f} |", flush=True)
+        print(
+            f"| {kind} | {cost(original, ours, ids)} | {apart:.4f} | {our_error:.4f} | {their_error:.4f} |", flush=True
+        )
         passed &= our_error <= MOST_OVER_THEIR_ERROR * their_error and apart <= MOST_DIVERGENCE
     if not passed:
         sys.exit("acl_py is too far from llama.cpp")

@@ -55,7 +55,9 @@ def compare(shape: str, threads: int, rounds: int) -> list[float]:
     times = interleave({name: layer.run for name, layer in layers.items()}, rounds, threads > 1)
     speeds = {name: median_ratio(times[name], times["ours"]) for name in layers if name != "ours"}
     wrong = {name: error for name, peer in peers.items() if not (error := error_of(peer, true)) < MOST_ERROR}
-    cells = [f"{speed:.2f}" + (f" (error {wrong[name]:.0%})" if name in wrong else "") for name, speed in speeds.items()]
+    cells = [
+        f"{speed:.2f}" + (f" (error {wrong[name]:.0%})" if name in wrong else "") for name, speed in speeds.items()
+    ]
     print(f"| {shape.replace('x', '×')} | {1e6 * statistics.median(times['ours']):.0f} | {' | '.join(cells)} |")
     return [min(speeds[name] for name in peers), min((speeds[name] for name in peers.keys() - wrong), default=np.nan)]
 

@@ -1,4 +1,4 @@
-"""Other libraries' dynamically quantized layers, on the weights that acl_py rounded."""
+"""Other libraries' quantized layers, on the weights that acl_py rounded."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -19,12 +19,19 @@ class Layer(NamedTuple):
     result: Callable[[], Array]
 
 
-def onnx_runtime(x: Array, values: Array, scale: Array, bias: Array, threads: int) -> Layer:
-    """The fused operator that its own quantizer's graphs become. It has one scale for all of `x`."""
-    out = np.empty((len(x), len(values)), np.float32)
-    constants = {"w": values.T, "scale": scale, "zero": np.zeros(len(scale), np.int8), "bias": bias}
+def two_a_byte(values: Array) -> Array:
+    """The low 4 bits of each, the earlier of a pair lowest."""
+    nibbles = values.view(np.uint8) & 15
+    return np.asarray(nibbles[:, ::2] | nibbles[:, 1::2] << 4)
+
+
+def onnx_layer(
+    operator: str, x: Array, outputs: int, constants: dict[str, Array], threads: int, **attributes: Any
+) -> Layer:
+    """One of ONNX Runtime's own operators, with bound buffers."""
+    out = np.empty((len(x), outputs), np.float32)
     graph = helper.make_graph(
-        [helper.make_node("DynamicQuantizeMatMul", ["x", *constants], ["y"], domain="com.microsoft")],
+        [helper.make_node(operator, ["x", *constants], ["y"], domain="com.microsoft", **attributes)],
         "layer",
         [helper.make_tensor_value_info("x", TensorProto.FLOAT, x.shape)],
         [helper.make_tensor_value_info("y", TensorProto.FLOAT, out.shape)],
@@ -41,6 +48,12 @@ def onnx_runtime(x: Array, values: Array, scale: Array, bias: Array, threads: in
     return Layer(lambda: session.run_with_iobinding(binding), lambda: out)
 
 
+def onnx_runtime(x: Array, values: Array, scale: Array, bias: Array, threads: int) -> Layer:
+    """The fused operator that its own quantizer's graphs become. It has one scale for all of `x`."""
+    constants = {"w": values.T, "scale": scale, "zero": np.zeros(len(scale), np.int8), "bias": bias}
+    return onnx_layer("DynamicQuantizeMatMul", x, len(values), constants, threads)
+
+
 def _record(kind: str, **fields: object) -> Any:
     record = getattr(tflite, f"{kind}T")()
     for name, value in fields.items():
@@ -48,38 +61,55 @@ def _record(kind: str, **fields: object) -> Any:
     return record
 
 
-def tflite_model(rows: int, values: Array, scale: Array, bias: Array) -> bytes:
-    """One FULLY_CONNECTED operator with int8 weights, and floats in and out."""
-    outputs, inputs = values.shape
-    per_channel = _record("QuantizationParameters", scale=scale, zeroPoint=np.zeros(outputs, np.int64))
-    int8, operator = tflite.TensorType.INT8, tflite.BuiltinOperator.FULLY_CONNECTED
-    graph = _record(
-        "SubGraph",
-        tensors=[
-            _record("Tensor", name="x", shape=[rows, inputs]),
-            _record("Tensor", name="weight", shape=[outputs, inputs], buffer=1, type=int8, quantization=per_channel),
-            _record("Tensor", name="bias", shape=[outputs], buffer=2),
-            _record("Tensor", name="y", shape=[rows, outputs]),
-        ],
-        inputs=[0],
-        outputs=[3],
-        operators=[_record("Operator", inputs=[0, 1, 2], outputs=[3])],
-    )
-    graph.operators[0].builtinOptionsType = tflite.BuiltinOptions.FullyConnectedOptions
-    graph.operators[0].builtinOptions = _record("FullyConnectedOptions", asymmetricQuantizeInputs=True)
-    buffers = [_record("Buffer"), *(_record("Buffer", data=part.ravel().view(np.uint8)) for part in (values, bias))]
+def _scaled(scale: Any) -> Any:
+    return _record("QuantizationParameters", scale=scale, zeroPoint=np.zeros(len(scale), np.int64))
+
+
+def tflite_model(
+    rows: int, values: Array, scale: Array, bias: Array | None, bits: int = 8, out_scale: float | None = None
+) -> bytes:
+    """One FULLY_CONNECTED operator, with a scale for each output or block.
+
+    It has floats in and out; or with `out_scale`, int8 in and out.
+    """
+    (outputs, inputs), types = values.shape, tflite.TensorType
+    buffers = [_record("Buffer")]
+
+    def constant(name: str, data: Array, **fields: object) -> Any:
+        buffers.append(_record("Buffer", data=data.ravel().view(np.uint8)))
+        return _record("Tensor", **{"name": name, "shape": data.shape, "buffer": len(buffers) - 1, **fields})
+
+    x, y = _record("Tensor", name="x", shape=[rows, inputs]), _record("Tensor", name="y", shape=[rows, outputs])
+    if out_scale is not None:
+        x.type, x.quantization, y.type, y.quantization = types.INT8, _scaled([1.0]), types.INT8, _scaled([out_scale])
+    stored, kind = (two_a_byte(values), types.INT4) if bits == 4 else (values, types.INT8)
+    weight = constant("weight", stored, shape=values.shape, type=kind)
+    tensors = [x, y, weight, *([] if bias is None else [constant("bias", bias)])]
+    if scale.ndim == 1:
+        weight.quantization = _scaled(scale)
+    else:
+        blocks = _record("BlockwiseQuantization", scales=len(tensors), zeroPoints=-1, blockSize=inputs // len(scale.T))
+        details = tflite.QuantizationDetails.BlockwiseQuantization
+        weight.quantization = _record("QuantizationParameters", detailsType=details, details=blocks)
+        tensors.append(constant("scales", scale.astype(np.float16), type=types.FLOAT16))
+
+    layer = _record("Operator", inputs=[0, 2, -1 if bias is None else 3], outputs=[1])
+    layer.builtinOptionsType = tflite.BuiltinOptions.FullyConnectedOptions
+    layer.builtinOptions = _record("FullyConnectedOptions", asymmetricQuantizeInputs=True)
+    graph = _record("SubGraph", tensors=tensors, inputs=[0], outputs=[1], operators=[layer])
+    operator = tflite.BuiltinOperator.FULLY_CONNECTED
     code = _record("OperatorCode", builtinCode=operator, deprecatedBuiltinCode=operator, version=12)
-    builder = flatbuffers.Builder()
+    builder = flatbuffers.Builder(values.size + 1024)
     model = _record("Model", version=3, subgraphs=[graph], buffers=buffers, operatorCodes=[code])
     builder.Finish(model.Pack(builder), b"TFL3")
     return bytes(builder.Output())
 
 
-def xnnpack(x: Array, values: Array, scale: Array, bias: Array, threads: int) -> Layer:
-    """Through LiteRT, which holds `x` and the result in buffers of its own."""
-    interpreter = Interpreter(model_content=tflite_model(len(x), values, scale, bias), num_threads=threads)
+def xnnpack(x: Array, values: Array, scale: Array, bias: Array | None, threads: int, **options: Any) -> Layer:
+    """Through LiteRT, which holds `x` and the result in buffers of its own. The options are `tflite_model`'s."""
+    interpreter = Interpreter(model_content=tflite_model(len(x), values, scale, bias, **options), num_threads=threads)
     interpreter.allocate_tensors()
     if "DELEGATE" not in {operator["op_name"] for operator in interpreter._get_ops_details()}:
         raise RuntimeError("LiteRT did not hand the layer to XNNPACK")
     interpreter.set_tensor(0, x)
-    return Layer(interpreter.invoke, lambda: interpreter.get_tensor(3))
+    return Layer(interpreter._interpreter.Invoke, lambda: interpreter.get_tensor(1))  # `invoke` adds checks in Python

@@ -5,8 +5,11 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import linear_peers
+import native_peers
 import numkong
 import numpy as np
 import onnxruntime
@@ -24,6 +27,11 @@ class Contestant:
     name: str
     run: Callable[[], object]
     is_right: Callable[[Array], bool]  # of the last run, given the true product
+    idle: Callable[[], object] | None = None  # what Python adds to a run, which is not held against a peer
+
+
+def _result(a: Array, b: Array | acl_py.PackedMatrix) -> Array:
+    return native_peers.aligned((len(a), b.shape[1]), np.float32 if a.dtype == np.float32 else np.int32)
 
 
 def _holds(out: Array) -> Callable[[Array], bool]:
@@ -32,20 +40,28 @@ def _holds(out: Array) -> Callable[[Array], bool]:
     return lambda true: np.array_equal(out, true)
 
 
+def _rounds_to(result: Callable[[], Array], scale: float) -> Callable[[Array], bool]:
+    """For a peer that gives only 8 bits, whose errors under a step of those go unseen."""
+    return lambda true: bool(np.abs(result() - np.clip(true / scale, -128, 127)).max() < 0.501)
+
+
+def _output_scale(depth: int) -> float:
+    return float(200 * depth**0.5)
+
+
 def signs(a: Array, b: Array) -> str:
     return "×".join("s8" if operand.dtype == np.int8 else "u8" for operand in (a, b))
 
 
 def ours(name: str, a: Array, b: Array | acl_py.PackedMatrix, threads: int) -> Contestant:
-    is_float = a.dtype == np.float32
-    out = np.empty((len(a), b.shape[1]), np.float32 if is_float else np.int32)
-    product: Callable[..., object] = acl_py.gemm if is_float else acl_py.matmul
+    out = _result(a, b)
+    product: Callable[..., object] = acl_py.gemm if a.dtype == np.float32 else acl_py.matmul
     return Contestant(name, lambda: product(a, b, out=out, threads=threads), _holds(out))
 
 
 def numpy_float(a: Array, b: Array) -> Iterator[Contestant]:
     """Its threads are set by the caller, through threadpoolctl."""
-    out = np.empty((len(a), b.shape[1]), np.float32)
+    out = _result(a, b)
     by_columns = np.asfortranarray(b)
     yield Contestant("NumPy", lambda: np.matmul(a, b, out), _holds(out))
     yield Contestant("NumPy, B by columns", lambda: np.matmul(a, by_columns, out), _holds(out))
@@ -54,7 +70,7 @@ def numpy_float(a: Array, b: Array) -> Iterator[Contestant]:
 def onnx_runtime(a: Array, b: Array, threads: int, packed: bool) -> Iterator[Contestant]:
     """As an initializer, B is packed when the session starts. Bound buffers spare it all copies."""
     inputs = {"a": a} if packed else {"a": a, "b": b}
-    out = np.empty((len(a), b.shape[1]), np.int32)
+    out = _result(a, b)
     graph = helper.make_graph(
         [helper.make_node("MatMulInteger", ["a", "b"], ["c"])],
         "product",
@@ -76,7 +92,29 @@ def onnx_runtime(a: Array, b: Array, threads: int, packed: bool) -> Iterator[Con
     for name, value in inputs.items():
         binding.bind_cpu_input(name, value)
     binding.bind_output("c", "cpu", 0, np.int32, out.shape, out.ctypes.data)
-    yield Contestant(f"ONNX Runtime {signs(a, b)}", lambda: session.run_with_iobinding(binding), _holds(out))
+    run = partial(session._sess.run_with_iobinding, binding._iobinding, None)  # beneath its wrapper in Python
+    yield Contestant(f"ONNX Runtime {signs(a, b)}", run, _holds(out))
+
+
+def one_dnn(a: Array, b: Array, threads: int, packed: bool) -> Iterator[Contestant]:
+    if b.dtype == np.int8 and (library := native_peers.find_onednn()):
+        out = _result(a, b)
+        run, idle = library.product(a, b, out, threads, packed)
+        yield Contestant(f"oneDNN {signs(a, b)}", run, _holds(out), idle)
+
+
+def aocl(a: Array, b: Array, threads: int, packed: bool) -> Iterator[Contestant]:
+    if signs(a, b) == "u8×s8" and acl_py.current_isa() == "avx512vnni" and (library := native_peers.find_aocl()):
+        out = _result(a, b)
+        run, idle = native_peers.aocl_product(library, a, b, out, threads, packed)
+        yield Contestant("AOCL u8×s8", run, _holds(out), idle)
+
+
+def xnnpack(a: Array, b: Array, threads: int, packed: bool) -> Iterator[Contestant]:
+    if signs(a, b) == "s8×s8" and packed:
+        scale, ones = _output_scale(len(b)), np.ones(b.shape[1], np.float32)
+        run, result = linear_peers.xnnpack(a, np.ascontiguousarray(b.T), ones, None, threads, out_scale=scale)
+        yield Contestant("XNNPACK s8×s8", run, _rounds_to(result, scale))
 
 
 def num_kong(a: Array, b: Array, threads: int, packed: bool) -> Iterator[Contestant]:
@@ -124,16 +162,11 @@ def pytorch(a: Array, b: Array, threads: int, packed: bool) -> Iterator[Contesta
         warnings.filterwarnings("ignore", module=__name__)  # quantized tensors are deprecated
         weights = torch.ops.quantized.linear_prepack(torch._make_per_tensor_quantized_tensor(columns, 1.0, 0), None)
         x, linear = torch._make_per_tensor_quantized_tensor(rows, 1.0, 0), torch.ops.quantized.linear.default
-        scale = 200.0 * len(b) ** 0.5
-
-        def is_right(true: Array) -> bool:
-            """It gives only uint8, so this misses errors smaller than a step of that."""
-            given = linear(x, weights, scale, 128).int_repr().numpy()
-            return bool(np.abs(given - np.clip(true / scale + 128, 0, 255)).max() < 0.501)
-
-        yield Contestant("PyTorch FBGEMM", lambda: linear(x, weights, scale, 128), is_right)
+        scale = _output_scale(len(b))
+        run = partial(linear, x, weights, scale, 128)
+        yield Contestant("PyTorch FBGEMM", run, _rounds_to(lambda: run().int_repr().numpy() - 128.0, scale))
 
 
 def integer_peers(a: Array, b: Array, threads: int, packed: bool) -> Iterator[Contestant]:
-    for peer in onnx_runtime, num_kong, pytorch:
+    for peer in one_dnn, aocl, xnnpack, onnx_runtime, num_kong, pytorch:
         yield from peer(a, b, threads, packed)

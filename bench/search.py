@@ -32,7 +32,9 @@ def vectors(count: int, depth: int, values: str) -> Array:
     if values == "uniform":
         return np.frombuffer(_rng.bytes(count * depth), np.int8).reshape(count, depth).copy()
     parts = [min(count - first, 10_000) for first in range(0, count, 10_000)]
-    return np.concatenate([acl_py.quantize(_rng.standard_normal((rows, depth), np.float32), axis=0)[0] for rows in parts])
+    return np.concatenate(
+        [acl_py.quantize(_rng.standard_normal((rows, depth), np.float32), axis=0)[0] for rows in parts]
+    )
 
 
 def check(run: partial[Any]) -> None:

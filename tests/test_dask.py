@@ -216,13 +216,21 @@ def test_a_search_on_the_cluster(client, rng):
 @pytest.mark.parametrize(("shape", "k"), [((5, 4), 9), ((4,), 30), ((0, 4), 2), ((3, 0), 2)])
 def test_a_search_of_any_chunks_breaks_ties_alike(rng, kind, shape, k):
     queries, corpus = rng.integers(-1, 2, shape, np.int8), rng.integers(-1, 2, (80, shape[-1]), np.int8)
-    arrays = {"where": rng.random(80) < 0.6} | ({"corpus_scale": rng.integers(-2, 3, 80) / 2} if kind == "scaled" else {})
+    arrays = {"where": rng.random(80) < 0.6} | (
+        {"corpus_scale": rng.integers(-2, 3, 80) / 2} if kind == "scaled" else {}
+    )
     metric = "dot" if kind == "scaled" else kind
     expected = oracle.nearest(queries, corpus, k, metric, **arrays)
     lazy_arrays = {name: chunked(rng, value) for name, value in arrays.items()}
     for found in [
         topk(chunked(rng, queries), chunked(rng, corpus), k, metric=metric, threads=None, **lazy_arrays),
-        topk(queries, da.from_array(corpus, chunks=(4, -1)) if k == 9 else acl_py.pack(corpus.T), k, metric=metric, **arrays),
+        topk(
+            queries,
+            da.from_array(corpus, chunks=(4, -1)) if k == 9 else acl_py.pack(corpus.T),
+            k,
+            metric=metric,
+            **arrays,
+        ),
     ]:
         for lazy, wanted in zip(found, expected, strict=True):
             assert_same(computed(lazy), wanted, wanted.dtype)

@@ -35,7 +35,10 @@ def test_every_metric_and_sign(isa, rng, kind, dtypes):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("count", "size", "depth"), [(1, 40_000, 64), (20, 9000, 48), (300, 700, 128), (4, 9000, 40), (9, 300, 2500), (900, 250, 20)])
+@pytest.mark.parametrize(
+    ("count", "size", "depth"),
+    [(1, 40_000, 64), (20, 9000, 48), (300, 700, 128), (4, 9000, 40), (9, 300, 2500), (900, 250, 20)],
+)
 def test_threads_do_not_change_the_answer(rng, kind, count, size, depth):
     """Values of -1, 0 and 1 in a few places make most scores tie."""
     queries = rng.integers(-1, 2, (count, depth), np.int8)

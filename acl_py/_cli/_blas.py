@@ -12,7 +12,10 @@ import numpy as np
 
 # The functions that get and set the thread count and name the kernel. NumPy's wheels rename OpenBLAS's.
 _FUNCTIONS = [
-    ("OpenBLAS", *(f"{prefix}openblas_{name}{suffix}" for name in ("get_num_threads", "set_num_threads", "get_corename")))
+    (
+        "OpenBLAS",
+        *(f"{prefix}openblas_{name}{suffix}" for name in ("get_num_threads", "set_num_threads", "get_corename")),
+    )
     for prefix, suffix in product(["scipy_", ""], ["64_", ""])
 ] + [("MKL", "MKL_Get_Max_Threads", "MKL_Set_Num_Threads", "")]
 

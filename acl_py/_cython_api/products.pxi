@@ -16,7 +16,9 @@ cdef int _bind_operands(Call* call, bint floating, const Matrix* a, Right b, con
         return BAD_OUT
     _product.product_init(product, _element(a.dtype), _element(b.plain.dtype) if b.plain else b.packed.element)
     product.m, product.n, product.k = a.rows, b.plain.cols if b.plain else b.packed.n, a.cols
-    if product.k != (b.plain.rows if b.plain else b.packed.k) or (out and (out.rows != a.rows or out.cols != product.n)):
+    if product.k != (b.plain.rows if b.plain else b.packed.k):
+        return BAD_SHAPES
+    if out and (out.rows != a.rows or out.cols != product.n):
         return BAD_SHAPES
     product.views.of[<int>_product.A], product.packed = _view(a), b.packed
     product.views.of[<int>_product.B] = _view(b.plain) if b.plain else View(b.packed.data, 0, 0)
@@ -82,7 +84,8 @@ cdef int _bind_requantize(Call* call, const MatmulOptions* options, int dtype) n
     lowest, highest = max(lowest, ceil(options.low)), min(highest, floor(options.high))
     if lowest > highest:
         return BAD_BOUNDS
-    _rules.set_requantize(&product.stage, _rounding(options.stage), options.zero_point, <int32_t>lowest, <int32_t>highest)
+    _rules.set_requantize(&product.stage, _rounding(options.stage), options.zero_point,
+                          <int32_t>lowest, <int32_t>highest)
     if options.stage == REQUANTIZE_ONNX:
         if product.n and not options.scale.count:
             return BAD_SCALE
@@ -127,7 +130,9 @@ cdef int _bind_stage(Call* call, const MatmulOptions* options, int dtype) noexce
 
 cdef int _run(Call* call, int threads) noexcept nogil:
     cdef Options options = plain_options(threads, False)
-    return _check_threads(threads) or (BAD_OVERLAP if call.overlaps else _published(run_product(&call.product, &options)))
+    return _check_threads(threads) or (
+        BAD_OVERLAP if call.overlaps else _published(run_product(&call.product, &options))
+    )
 
 
 cdef int _run_matmul(Call* call, const MatmulOptions* options, int dtype) noexcept nogil:

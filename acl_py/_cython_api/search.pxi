@@ -42,7 +42,8 @@ cdef int _topk(
     if status != OK:
         return status
     search.queries, search.corpus = _vectors(a), _vectors(b.plain) if b.plain else packed_vectors(b.packed)
-    status = _bind_metric(&search, &options) or _bind_results(&search, scores, indices) or _check_threads(options.threads)
+    status = _bind_metric(&search, &options) or _bind_results(&search, scores, indices)
+    status = status or _check_threads(options.threads)
     if status != OK:
         return status
     cdef Addresses[6] used = [

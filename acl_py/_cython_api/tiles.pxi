@@ -15,7 +15,8 @@ cdef _status.Status _begin_tiles(_product.Sink* sink, int threads) noexcept nogi
 
 cdef _status.Status _pass_tile(_product.Sink* sink, const _product.Tile* tile, int thread_id) noexcept nogil:
     cdef Tiling* tiling = <Tiling*>sink
-    cdef Matrix values = Matrix(<void*>tile.data, tiling.dtype, tile.rows, tile.cols, tile.stride, itemsize(tiling.dtype))
+    cdef Matrix values = Matrix(<void*>tile.data, tiling.dtype, tile.rows, tile.cols, tile.stride,
+                                itemsize(tiling.dtype))
     cdef uint64_t our_mode = swap_float_mode(tiling.callers_float_mode)
     cdef int status = tiling.callback(tiling.context, &values, tile.first_row, tile.first_col, thread_id)
     swap_float_mode(our_mode)

@@ -84,9 +84,11 @@ cdef void _remove_axis(Product* product, int axis) noexcept nogil:
 
 cdef void _merge_axes(Product* product) noexcept nogil:
     cdef int axis, operand
+    cdef const Py_ssize_t* outer
     for axis in range(product.batch_axes - 1, 0, -1):
+        outer = product.batch_strides[axis - 1]
         for operand in range(<int>OPERANDS):
-            if product.batch_strides[axis - 1][operand] != product.batch_shape[axis] * product.batch_strides[axis][operand]:
+            if outer[operand] != product.batch_shape[axis] * product.batch_strides[axis][operand]:
                 break
         else:
             product.batch_shape[axis] *= product.batch_shape[axis - 1]
@@ -128,8 +130,8 @@ cdef bint _fold_evenly(Product* product, int axis, int along) noexcept nogil:
 cdef int _longest_axis_moving_only(const Product* product, int along) noexcept nogil:
     cdef int axis, longest = -1
     for axis in range(product.batch_axes):
-        if _moves_only(product, axis, along) and (longest < 0 or product.batch_shape[axis] > product.batch_shape[longest]):
-            longest = axis
+        if longest < 0 or product.batch_shape[axis] > product.batch_shape[longest]:
+            longest = axis if _moves_only(product, axis, along) else longest
     return longest
 
 

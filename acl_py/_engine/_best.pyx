@@ -225,7 +225,8 @@ cdef Status _take(Sink* sink, const Tile* given, int thread_id) noexcept nogil:
         col = 0
         while col < tile.cols:
             part = Tile(tile.data + row * tile.stride + col * size, tile.stride, tile.first_row + row,
-                        min(tile.rows - row, <Py_ssize_t>RUN), tile.first_col + col, min(tile.cols - col, <Py_ssize_t>RUN))
+                        min(tile.rows - row, <Py_ssize_t>RUN), tile.first_col + col,
+                        min(tile.cols - col, <Py_ssize_t>RUN))
             if not _take_part(best.search, _keeper(best, thread_id), &part, vector_rows):
                 return NOT_FINITE
             col += RUN

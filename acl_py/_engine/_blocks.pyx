@@ -87,7 +87,8 @@ cdef inline bint _writes_transposed(const Product* product) noexcept nogil:
 cdef void _choose_strip(Plan* plan, const Product* product, const Machine* caches) noexcept nogil:
     cdef const acl_method* method = plan.method
     cdef Py_ssize_t rows = min(STRIP_SUMS // plan.cols, <Py_ssize_t>TALLEST_STRIP)
-    rows = min(rows, max(caches.l1_size // 2 // a_bytes(method, plan.depth), 2 * method.mr * (plan.cols <= 2 * method.nr)))
+    cdef Py_ssize_t fewest = 2 * method.mr if plan.cols <= 2 * method.nr else 0
+    rows = min(rows, max(caches.l1_size // 2 // a_bytes(method, plan.depth), fewest))
     plan.strip_rows = max(rows - rows % (2 * method.mr), <Py_ssize_t>method.mr)
     if _writes_transposed(product):
         plan.strip_rows = max(plan.strip_rows, round_up(TRANSPOSED_STRIP, method.mr))
@@ -148,11 +149,13 @@ cdef Py_ssize_t _output_size(const Plan* plan, const Product* product) noexcept 
     """Its vectors, a staged strip, and that strip transposed."""
     cdef Py_ssize_t rows = tallest_strip(plan), size = product.stage.out_size
     cdef Py_ssize_t transposed = size * padded(rows) * plan.cols if product.sink and rows > 1 else 0
-    return (4 * COLUMN_VECTORS + size * rows) * padded(plan.cols) + 4 * ROW_VECTORS * padded(rows) + transposed + ACL_SLACK
+    cdef Py_ssize_t vectors = 4 * COLUMN_VECTORS * padded(plan.cols) + 4 * ROW_VECTORS * padded(rows)
+    return vectors + size * rows * padded(plan.cols) + transposed + ACL_SLACK
 
 
 cdef void _lay_out(Scratch* scratch, const Plan* plan, const Product* product, Py_ssize_t rows) noexcept nogil:
     cdef Py_ssize_t strip = round_up(tallest_strip(plan), plan.method.mr), packed_rows = rows
+    cdef Py_ssize_t acc_rows = rows if plan.depth_blocks > 1 and not product.wide else strip
     if plan.a_source == A_IN_PLACE or plan.a_source == A_BY_STRIP:
         packed_rows = 0 if plan.a_source == A_IN_PLACE else strip
     elif plan.a_source == A_KEPT:
@@ -160,7 +163,7 @@ cdef void _lay_out(Scratch* scratch, const Plan* plan, const Product* product, P
     scratch.rows, scratch.size = rows, packed_rows // a_lines(plan.method) * plan.a_stride
     scratch.made_at = _reserve(scratch, rows * product.rows.row_bytes + product.rows.spare_bytes if product.rows else 0)
     scratch.b_at = _reserve(scratch, plan.b_size if plan.route == GRID and not product.packed else 0)
-    scratch.acc_at = _reserve(scratch, 4 * plan.acc_stride * (rows if plan.depth_blocks > 1 and not product.wide else strip))
+    scratch.acc_at = _reserve(scratch, 4 * plan.acc_stride * acc_rows)
     scratch.wide_at = _reserve(scratch, 8 * padded(plan.cols) * rows if product.wide else 0)
     scratch.row_sums_at = _reserve(scratch, 8 * rows)
     scratch.col_sums_at = _reserve(scratch, 8 * plan.cols)
@@ -183,7 +186,8 @@ cdef void lay_out_scratch(Plan* plan, const Product* product) noexcept nogil:
 cdef void lay_out_in_place(Plan* plan, const Product* product, const Machine* machine) noexcept nogil:
     """A block is `cols` lines of the matrix, whichever operand that is, against one vector."""
     cdef int dimension = COLS if plan.side == READS_B else ROWS
-    cdef Py_ssize_t lines = ceil_div(plan.window.spans[dimension].end, plan.split.parts[dimension]), most = IN_PLACE_LINES
+    cdef Py_ssize_t lines = ceil_div(plan.window.spans[dimension].end, plan.split.parts[dimension])
+    cdef Py_ssize_t most = IN_PLACE_LINES
     cdef Scratch* scratch = &plan.scratch
     if min(product.m, product.n) > 1:
         most = min(most, max(machine.l2_size // 4 // (product.k * size_of(product.a_element)), 64))  # it is read again

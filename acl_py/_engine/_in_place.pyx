@@ -61,7 +61,9 @@ cdef void _add_block(const Product* product, void* totals, const void* sums, Py_
             (<uint32_t*>totals)[i] += (<uint32_t*>sums)[i]
 
 
-cdef inline void _multiply_bytes(Worker* worker, const acl_source* matrix, Py_ssize_t first, int32_t* sums) noexcept nogil:
+cdef inline void _multiply_bytes(
+    Worker* worker, const acl_source* matrix, Py_ssize_t first, int32_t* sums
+) noexcept nogil:
     cdef Sink* sink = worker.product.sink
     cdef int32_t* squares = NULL
     if sink and sink.room_for_squares and matrix.depth == worker.product.k and matrix.depth_stride == 1:
@@ -139,7 +141,8 @@ cdef bint multiply_in_place(Worker* worker, Span cols, Span rows) noexcept nogil
             if not reads_b:
                 _view_column_as_row(worker, vector, views)
             if not _multiply_lines(worker, views, product.a_element if reads_b else product.b_element,
-                                   Tile(NULL, 0, vector, 1, lines.start, min(worker.plan.cols, lines.end - lines.start))):
+                                   Tile(NULL, 0, vector, 1, lines.start,
+                                        min(worker.plan.cols, lines.end - lines.start))):
                 return False
         lines.start += worker.plan.cols
     return True

@@ -69,7 +69,8 @@ cdef const int64_t* _find_b(Worker* worker, Block* block) noexcept nogil:
         panel = block.first_col // plan.method.nr
         panel += (origin - packed.data) // packed.panel_stride if origin != packed.data else 0
         block.strip.b_stride = packed.panel_stride
-        block.strip.b = packed.data + panel * packed.panel_stride + plan.method.nr * b_bytes(plan.method, block.first_depth)
+        block.strip.b = packed.data + panel * packed.panel_stride
+        block.strip.b += plan.method.nr * b_bytes(plan.method, block.first_depth)
         block.outlier_starts = packed.outlier_starts + panel if packed.outlier_starts else NULL
         return packed.sums + panel * plan.method.nr if packed.sums else totals
 
@@ -250,7 +251,9 @@ cdef bint _multiply_rows(Worker* worker, Block* block, Py_ssize_t end_col) noexc
         while block.index < plan.depth_blocks:
             block.depth = min(plan.depth, worker.product.k - block.first_depth)
             block.is_last = block.index + 1 == plan.depth_blocks
-            col_sums = _find_b(worker, block) if may_do(worker, (block.rows + 8) * (block.cols + 8) * block.depth) else NULL
+            if not may_do(worker, (block.rows + 8) * (block.cols + 8) * block.depth):
+                return False
+            col_sums = _find_b(worker, block)
             if not col_sums:
                 return False
             if block.is_last and must_load(&worker.selected_cols, NULL, block.first_col, block.cols):

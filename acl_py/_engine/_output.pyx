@@ -57,7 +57,9 @@ cdef inline int32_t* _vector(const Output* output, int which) noexcept nogil:
     return output.column_vectors + which * output.column_room
 
 
-cdef inline void _load(int32_t* to, const char* first, Py_ssize_t stride, Py_ssize_t count, int32_t addend) noexcept nogil:
+cdef inline void _load(
+    int32_t* to, const char* first, Py_ssize_t stride, Py_ssize_t count, int32_t addend
+) noexcept nogil:
     """Copy the low 32 bits of a parameter's values. Constant strides let the loops be vectorised."""
     cdef int32_t value = (<int32_t*>first)[0] + addend
     cdef Py_ssize_t i
@@ -81,7 +83,9 @@ cdef int32_t* _load_columns(const Output* output, int which, int operand, int32_
     return _vector(output, which)
 
 
-cdef void _load_rows(const Output* output, const void* to, int operand, const Tile* strip, int32_t addend) noexcept nogil:
+cdef void _load_rows(
+    const Output* output, const void* to, int operand, const Tile* strip, int32_t addend
+) noexcept nogil:
     _load(<int32_t*>to, element_at(output.views, operand, strip.first_row, 0), output.views.of[operand].row_stride,
           strip.rows, addend)
 

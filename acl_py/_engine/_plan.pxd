@@ -44,7 +44,7 @@ cdef struct Plan:
 
     Py_ssize_t rows, cols, depth, depth_blocks  # of a block
     Py_ssize_t row_step                # blocks and parts start at multiples of this
-    Py_ssize_t strip_rows, strip_slack # multiplied, then written; a block's last strip may have the slack more
+    Py_ssize_t strip_rows, strip_slack  # multiplied, then written; a block's last strip may have the slack more
     ASource a_source
     Py_ssize_t a_stride, b_stride      # in scratch, as in acl_strip
     Py_ssize_t acc_stride

@@ -1,6 +1,13 @@
 """A product's route, and how its window is split between threads. Nothing here reads or changes any state."""
 
-from acl_py._engine._blocks cimport choose_blocks, col_unit, even_block, lay_out_in_place, lay_out_scratch, lay_out_small
+from acl_py._engine._blocks cimport (
+    choose_blocks,
+    col_unit,
+    even_block,
+    lay_out_in_place,
+    lay_out_scratch,
+    lay_out_small,
+)
 from acl_py._engine._costs cimport NEITHER, READS_A, READS_B, READS_BOTH, in_place_side, method_of, microseconds_for
 from acl_py._engine._product cimport (
     A,
@@ -88,7 +95,7 @@ cdef void _split_grid(Plan* plan, const Product* product, Py_ssize_t parts) noex
     col_parts = min(ceil_div(parts, ceil_div(product.m, plan.rows)), panels)
     if not product.packed and not product.is_symmetric:
         col_parts = min(col_parts, round_up(col_blocks, plan.threads))  # reshaping wants whole blocks
-    if plan.a_source == A_BY_STRIP or plan.a_source == A_BY_BLOCK or (reuses_b and not product.packed and row_parts > 1):
+    if plan.a_source in (A_BY_STRIP, A_BY_BLOCK) or (reuses_b and not product.packed and row_parts > 1):
         # A is packed again for each part.
         col_parts = min(col_parts, col_blocks if row_parts > 1 else max(col_blocks, <Py_ssize_t>plan.threads))
     plan.window.spans[<int>COLS].step = col_unit(plan.method, product.n // col_parts)
@@ -96,8 +103,8 @@ cdef void _split_grid(Plan* plan, const Product* product, Py_ssize_t parts) noex
 
 
 cdef void _split_dynamically(Plan* plan, const Product* product) noexcept nogil:
-    cdef double worth = microseconds_for(product, plan.isa) / MICROSECONDS_PER_PART
-    cdef Py_ssize_t parts = round_up(<Py_ssize_t>max(min(worth, <double>plan.threads * PARTS_PER_THREAD), 1), plan.threads)
+    cdef double worth = max(microseconds_for(product, plan.isa) / MICROSECONDS_PER_PART, 1)
+    cdef Py_ssize_t parts = round_up(<Py_ssize_t>min(worth, <double>plan.threads * PARTS_PER_THREAD), plan.threads)
     cdef int dimension
     plan.split.parts[<int>BATCHES] = parts
     if parts > product.batches and plan.route == IN_PLACE:
@@ -150,7 +157,8 @@ cdef void make_plan(
         return
 
     most_rows = choose_blocks(plan, product, wishes, machine)
-    plan.kernel_finishes = plan.method.is_direct and plan.depth_blocks == 1 and product.k and _stage_only_adds(plan, product)
+    plan.kernel_finishes = (plan.method.is_direct and plan.depth_blocks == 1 and product.k
+                            and _stage_only_adds(plan, product))
     plan.window.spans[<int>ROWS].step = plan.row_step
     plan.route = GRID
     if not product.packed and (wishes.route == RING or (wishes.route == ANY_ROUTE and _suits_ring(plan, product))):

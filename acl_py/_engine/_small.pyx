@@ -43,7 +43,8 @@ cdef bint _multiply_block(Worker* worker, acl_small* job, Tile* tile) noexcept n
 
 cdef bint _multiply_batches(Worker* worker, acl_small* job, const Extent* window) noexcept nogil:
     cdef const Plan* plan = worker.plan
-    cdef Tile tile = Tile(worker.scratch + worker.layout.acc_at, 4 * plan.acc_stride, window.spans[<int>ROWS].start, 0, 0, 0)
+    cdef Tile tile = Tile(worker.scratch + worker.layout.acc_at, 4 * plan.acc_stride,
+                          window.spans[<int>ROWS].start, 0, 0, 0)
     # The kernel takes the zero points off.
     worker.given.of[<int>A_ZERO] = worker.given.of[<int>B_ZERO] = constant_view(TRAITS[<int>A_ZERO].neutral)
     while tile.first_row < window.spans[<int>ROWS].end:

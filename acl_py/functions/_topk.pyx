@@ -51,7 +51,8 @@ def topk(queries, corpus, k, *, metric="dot", corpus_scale=None, where=None, thr
     scores, indices = np.empty((*queries.shape[:-1], k), score_dtype), np.empty((*queries.shape[:-1], k), np.int64)
     search.queries, search.corpus, search.k = _vectors("queries", queries), _vectors("corpus", corpus), k
     search.metric = L2 if metric == "l2" else COSINE if metric == "cosine" else DOT if scales is None else SCALED_DOT
-    search.scales, search.scale_size, search.mask = _view(scales), 0 if scales is None else scales.itemsize, _view(where)
+    search.scales, search.mask = _view(scales), _view(where)
+    search.scale_size = 0 if scales is None else scales.itemsize
     search.scores, search.indices = _view(scores), _view(indices)
     with nogil:
         status = run_search(&search, thread_count, True)

@@ -81,7 +81,9 @@ def quantize_(model: nn.Module, sample: Any = None, *, bits: int = 8, skip: str 
     chosen = {name: module for name, module in layers.items() if not reasons[name]}
     for name, module in chosen.items():
         if not module.weight.is_cpu:
-            raise RuntimeError(f"acl_py.torch runs only on the CPU, but the weight of {name} is on {module.weight.device}")
+            raise RuntimeError(
+                f"acl_py.torch runs only on the CPU, but the weight of {name} is on {module.weight.device}"
+            )
 
     output_layer = _output_layer(model, list(layers.values()))
     rows = {name: _left_in_float(name, layers[name], reason) for name, reason in reasons.items() if reason}
@@ -90,7 +92,9 @@ def quantize_(model: nn.Module, sample: Any = None, *, bits: int = 8, skip: str 
         inputs = _sample.watch(model, chosen.values(), sample)
         for name in names:
             module = chosen[name]
-            made[module], rows[name] = _quantized(name, module, inputs.pop(module), 8 if module is output_layer else bits)
+            made[module], rows[name] = _quantized(
+                name, module, inputs.pop(module), 8 if module is output_layer else bits
+            )
     replacements = {**made, **_look_ups(modules, made, skipped)}
     _survey.replace(model, {name: replacements[module] for name, module in modules.items() if module in replacements})
     return Report(rows[name] for name in layers)

@@ -81,7 +81,9 @@ def _contents(metadata: dict[str, str]) -> tuple[list[str], dict[str, str]]:
         raise ValueError("it was not written by acl_py.torch.save; for float weights, load them and call quantize_")
     _stored.check_format("model", json.loads(metadata["acl_py_format"]))
     layers, aliases = (json.loads(metadata.get(f"acl_py_{key}", "null")) for key in ("layers", "aliases"))
-    if not (isinstance(layers, list) and isinstance(aliases, dict)) or {*map(type, [*layers, *aliases.values()])} - {str}:
+    if not (isinstance(layers, list) and isinstance(aliases, dict)) or {*map(type, [*layers, *aliases.values()])} - {
+        str
+    }:
         raise ValueError("its metadata is damaged")
     return layers, aliases
 

@@ -27,7 +27,7 @@ def _is_from_transformers(module: nn.Module, ending: str) -> bool:
 
 
 def is_float_layer(module: nn.Module) -> bool:
-    return isinstance(module, nn.Linear) or _is_from_transformers(module, "Conv1D") and hasattr(module, "nf")
+    return isinstance(module, nn.Linear) or (_is_from_transformers(module, "Conv1D") and hasattr(module, "nf"))
 
 
 def weight_of(module: Any) -> Tensor:

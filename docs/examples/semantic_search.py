@@ -16,7 +16,10 @@ from sentence_embeddings import FILES, REPOSITORY, Array, Encoder, find_files, f
 
 import acl_py
 
-QUESTIONS = ["How do I make sure that cleanup code always runs?", "Can a function change a variable defined outside it?"]
+QUESTIONS = [
+    "How do I make sure that cleanup code always runs?",
+    "Can a function change a variable defined outside it?",
+]
 BATCH = 16
 HELD_OUT = 10  # every tenth passage is a query for the measure of recall
 K = 10

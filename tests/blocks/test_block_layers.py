@@ -138,7 +138,11 @@ def test_layers_stored_in_format_2_give_their_old_bits(isa):
 
 @pytest.mark.parametrize("shape", [(), (1,), (6,), (6, 1)])
 def test_a_parameter_may_be_a_scalar_or_one_for_each_output(rng, shape):
-    values, scale, zero_point = rng.integers(0, 16, (6, 192), np.uint8), rng.random(shape, F32), rng.integers(0, 16, shape)
+    values, scale, zero_point = (
+        rng.integers(0, 16, (6, 192), np.uint8),
+        rng.random(shape, F32),
+        rng.integers(0, 16, shape),
+    )
     layer = Linear.from_quantized(values, scale, zero_point, offset=scale, bits=4)
     scale, zero_point = np.reshape(scale, (-1, 1)), np.reshape(zero_point, (-1, 1))
     np.testing.assert_array_equal(layer.dequantize(), (values - zero_point).astype(F32) * scale + scale)

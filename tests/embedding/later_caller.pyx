@@ -64,14 +64,16 @@ def topk(a, b, scores, indices, **given):
     o.size, o.threads, o.metric = given.get("size", o.size), given.get("threads", 0), given.get("metric", o.metric)
     o.corpus_scale, o.where = floats(given, "corpus_scale"), <unsigned char*><size_t>given.get("where", [0])[0]
     if isinstance(b, int):
-        return acl.topk_packed(matrix(m, a), <acl.Packed*><size_t>b, matrix(m + 2, scores), matrix(m + 3, indices), options)
+        return acl.topk_packed(matrix(m, a), <acl.Packed*><size_t>b, matrix(m + 2, scores), matrix(m + 3, indices),
+                               options)
     return acl.topk(matrix(m, a), matrix(m + 1, b), matrix(m + 2, scores), matrix(m + 3, indices), options)
 
 
 def statuses_for_null():
     cdef acl.Matrix m = acl.row_major(NULL, acl.INT8, 0, 0)
     return [
-        acl.matmul_tiles(&m, &m, acl.INT32, NULL, NULL, NULL), acl.matmul_tiles(NULL, &m, acl.INT32, collect, NULL, NULL),
+        acl.matmul_tiles(&m, &m, acl.INT32, NULL, NULL, NULL),
+        acl.matmul_tiles(NULL, &m, acl.INT32, collect, NULL, NULL),
         acl.matmul_tiles(&m, NULL, acl.INT32, collect, NULL, NULL), acl.packed_shape(NULL, NULL, NULL, NULL),
         acl.matmul_packed_tiles(&m, NULL, acl.INT32, collect, NULL, NULL),
         acl.topk_packed(&m, NULL, &m, &m, NULL),

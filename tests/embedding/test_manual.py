@@ -12,7 +12,10 @@ from oracle import assert_same, full_range
 
 @pytest.fixture(scope="module")
 def mine(tmp_path_factory):
-    folder, page = tmp_path_factory.mktemp("manual"), (HERE.parents[1] / "docs/embedding.md").read_text(encoding="utf-8")
+    folder, page = (
+        tmp_path_factory.mktemp("manual"),
+        (HERE.parents[1] / "docs/embedding.md").read_text(encoding="utf-8"),
+    )
     (folder / "mine.pyx").write_text("\n".join(re.findall(r"(?ms)^```cython\n(.*?)^```$", page)), encoding="utf-8")
     build(folder)
     with pytest.MonkeyPatch.context() as patch:

@@ -30,7 +30,9 @@ def _gemma():
 
 
 def _t5():
-    config = transformers.T5Config(vocab_size=99, d_model=64, d_kv=32, d_ff=96, num_layers=1, num_heads=2, decoder_start_token_id=0)
+    config = transformers.T5Config(
+        vocab_size=99, d_model=64, d_kv=32, d_ff=96, num_layers=1, num_heads=2, decoder_start_token_id=0
+    )
     return transformers.T5ForConditionalGeneration(config)
 
 
@@ -40,12 +42,21 @@ def _noise(*shape):
 
 # How to build each, and arguments for it.
 MODELS = {
-    "gpt2": (lambda: transformers.GPT2LMHeadModel(transformers.GPT2Config(**_DECODER, n_embd=64, n_layer=1, n_head=2)), {"input_ids": IDS}),
+    "gpt2": (
+        lambda: transformers.GPT2LMHeadModel(transformers.GPT2Config(**_DECODER, n_embd=64, n_layer=1, n_head=2)),
+        {"input_ids": IDS},
+    ),
     "llama": (_llama, {"input_ids": IDS}),
     "gemma": (_gemma, {"input_ids": IDS}),
     "t5": (_t5, {"input_ids": IDS, "decoder_input_ids": IDS}),
-    "bert": (lambda: transformers.BertForMaskedLM(transformers.BertConfig(vocab_size=99, **_SIZES)), {"input_ids": IDS}),
-    "vit": (lambda: transformers.ViTModel(transformers.ViTConfig(**_SIZES, image_size=32)), {"pixel_values": _noise(2, 3, 32, 32)}),
+    "bert": (
+        lambda: transformers.BertForMaskedLM(transformers.BertConfig(vocab_size=99, **_SIZES)),
+        {"input_ids": IDS},
+    ),
+    "vit": (
+        lambda: transformers.ViTModel(transformers.ViTConfig(**_SIZES, image_size=32)),
+        {"pixel_values": _noise(2, 3, 32, 32)},
+    ),
     "encoder": (Encoder, {"x": _noise(2, 12, 64)}),
 }
 

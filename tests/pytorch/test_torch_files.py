@@ -73,7 +73,11 @@ def test_format_2_loads_in_every_release(tmp_path):
 
 def test_a_cut_file_is_refused_with_the_tensor(path):
     whole = path.read_bytes()
-    for length, message in (0, "before its first"), (50, "before its first"), (len(whole) - 500, r"in \d\.layer\.weight"):
+    for length, message in (
+        (0, "before its first"),
+        (50, "before its first"),
+        (len(whole) - 500, r"in \d\.layer\.weight"),
+    ):
         path.write_bytes(whole[:length])
         assert_refused(path, f"cut short, {message}")
     path.write_bytes(b"some other kind of file")

@@ -80,7 +80,9 @@ def test_whole_models_compile(name):
 
 def _exported(model, strict):
     file = io.BytesIO()
-    torch.export.save(torch.export.export(model, (X,), dynamic_shapes=[{0: torch.export.Dim.AUTO}], strict=strict), file)
+    torch.export.save(
+        torch.export.export(model, (X,), dynamic_shapes=[{0: torch.export.Dim.AUTO}], strict=strict), file
+    )
     return lambda: torch.export.load(io.BytesIO(file.getvalue())).module()
 
 

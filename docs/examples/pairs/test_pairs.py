@@ -10,7 +10,9 @@ def vectors(seed, shape):
 
 
 @pytest.mark.parametrize("threads", [None, 1, 3])
-@pytest.mark.parametrize(("m", "n", "depth"), [(1, 5000, 96), (300, 700, 33), (90, 3, 8), (0, 9, 4), (4, 0, 3), (2, 9, 0)])
+@pytest.mark.parametrize(
+    ("m", "n", "depth"), [(1, 5000, 96), (300, 700, 33), (90, 3, 8), (0, 9, 4), (4, 0, 3), (2, 9, 0)]
+)
 def test_every_close_pair_is_found(m, n, depth, threads):
     a, b = vectors(1, (depth, m)).T, vectors(2, (n, depth))
     distances = np.square(a[:, None].astype(np.int32) - b).sum(axis=2)

@@ -36,22 +36,30 @@ BUGS = {
         "                rows.start = _rows_of(run, sweep, owner).start if PLANTED else rows.start\n"
         "                rows.end = rows.start +",
     ),
-    "take-over: trusts its first look": Bug("_engine/_ring_supply.pyx", "if tally >= ONE_CLAIM:", "if tally >= ONE_CLAIM or PLANTED:"),
+    "take-over: trusts its first look": Bug(
+        "_engine/_ring_supply.pyx", "if tally >= ONE_CLAIM:", "if tally >= ONE_CLAIM or PLANTED:"
+    ),
     "team: writes the task after posting it": Bug(
         "runtime/_team.pyx",
         "        gate_wake(&team.seats[i].gate)\n\n\ncdef void team_excuse",
-        "        gate_wake(&team.seats[i].gate)\n    if PLANTED:\n        team.context = context\n\n\ncdef void team_excuse",
+        "        gate_wake(&team.seats[i].gate)\n"
+        "    if PLANTED:\n        team.context = context\n\n\ncdef void team_excuse",
     ),
     "team: reports before it is idle": Bug(
         "runtime/_team.pyx",
         "                gate_wake(&team.caller_gate)\n    acl_is_seated",
-        "                gate_wake(&team.caller_gate)\n            if PLANTED:\n                posix.store(&seat.state, IDLE)\n"
+        "                gate_wake(&team.caller_gate)\n"
+        "            if PLANTED:\n                posix.store(&seat.state, IDLE)\n"
         "    acl_is_seated",
     ),
     "crew: reads the next item plainly": Bug(
-        "runtime/_crew.pyx", "posix.load(&owner.next_item)", "(owner.next_item if PLANTED else posix.load(&owner.next_item))"
+        "runtime/_crew.pyx",
+        "posix.load(&owner.next_item)",
+        "(owner.next_item if PLANTED else posix.load(&owner.next_item))",
     ),
-    "crew: trusts its first look": Bug("runtime/_crew.pyx", "if item < owner.end_item:", "if item < owner.end_item or PLANTED:"),
+    "crew: trusts its first look": Bug(
+        "runtime/_crew.pyx", "if item < owner.end_item:", "if item < owner.end_item or PLANTED:"
+    ),
 }
 # Those that hold these files' code.
 MODULES = ["acl_py/runtime/_team.pyx", "acl_py/runtime/_crew.pyx", "acl_py/_engine/_ring_supply.pyx"]
