@@ -127,6 +127,22 @@ cdef int matmul_packed_tiles(
 ) noexcept nogil
 
 
+# Quantizing, and layers
+
+# Rounds each row of the floats `a` by its own range. Symmetric for an INT8 `out`, when `zero_point` may be NULL.
+cdef int quantize_rows(
+    const Matrix* a, const Matrix* out, float* scale, int32_t* zero_point, int threads
+) noexcept nogil
+
+cdef struct Linear:  # used only through pointers
+    char opaque
+
+# The handle inside an acl_py.Linear, which lasts as long as that object. This one function needs the GIL.
+cdef int linear_borrow(PyObject* layer, const Linear** linear) noexcept
+cdef int linear_shape(const Linear* linear, Py_ssize_t* in_features, Py_ssize_t* out_features) noexcept nogil
+cdef int linear_run(const Linear* linear, const Matrix* a, const Matrix* out, int threads) noexcept nogil
+
+
 # Search
 
 cdef enum:  # metrics

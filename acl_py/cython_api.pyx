@@ -10,13 +10,16 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
 from acl_py._bind._packed_matrix cimport PackedMatrix
-from acl_py._engine cimport _pack, _product, _rules, _scores
+from acl_py._engine cimport _floats, _pack, _product, _rules, _scores
+from acl_py._engine._layer cimport Layer, run_layer
 from acl_py._engine._product cimport Element, Product, View, lowest_of
+from acl_py._engine._quantize cimport quantize_each_row
 from acl_py._engine._rules cimport Addresses, Extremes
 from acl_py._engine._run cimport Options, plain_options, run_product
 from acl_py._engine._search cimport Search, run_search
 from acl_py._engine._vectors cimport Vectors, packed_vectors
 from acl_py._ukernels cimport _contract
+from acl_py.functions._linear_call cimport LinearCall
 from acl_py.runtime cimport _posix, _ring, _scheduler, _status, _window
 from acl_py.runtime._crew cimport (
     Crew,
@@ -30,11 +33,14 @@ from acl_py.runtime._float_mode cimport acl_get_float_mode, swap_float_mode
 from acl_py.runtime._gate cimport FOREVER
 from acl_py.runtime._threads cimport MAX_THREADS, default_threads
 
+from acl_py.functions._linear import Linear as PythonLinear
+
 include "_cython_api/statuses.pxi"
 include "_cython_api/arguments.pxi"
 include "_cython_api/products.pxi"
 include "_cython_api/tiles.pxi"
 include "_cython_api/packing.pxi"
+include "_cython_api/layers.pxi"
 include "_cython_api/search.pxi"
 include "_cython_api/scheduler.pxi"
 include "_cython_api/buffers.pxi"

@@ -5,8 +5,6 @@ from fractions import Fraction
 
 import numpy as np
 
-from acl_py._bind._curves import CURVES
-
 SIGN_PAIRS = [(a, b) for a in (np.uint8, np.int8) for b in (np.int8, np.uint8)]
 
 
@@ -96,6 +94,8 @@ def _smooth(x, curve):
 
 
 def activate(x, activation):
+    from acl_py._bind._curves import CURVES  # late, for the tests that set a process up before acl_py is imported
+
     if activation in CURVES:
         return _smooth(x.astype(np.float32), CURVES[activation])
     bounds = {None: (-np.inf, np.inf), "relu": (0, np.inf), "relu6": (0, 6)}.get(activation, activation)

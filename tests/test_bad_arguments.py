@@ -104,7 +104,7 @@ def test_matmul(changes, error, message):
         ({"beta": 1, "out": None}, ValueError, "^beta .*needs out"),
         ({"bias": np.ones(5)}, TypeError, "^bias .*float64"),
         ({"bias": [1.0] * 3}, ValueError, "^bias .*length 5"),
-        ({"activation": "gelu"}, ValueError, "^activation"),
+        ({"activation": "tanh"}, ValueError, "^activation"),
         ({"activation": (2, 1)}, ValueError, "^activation .*low above high"),
         ({"activation": (0, np.nan)}, ValueError, "^activation"),
         ({"activation": 6}, TypeError, "^activation"),

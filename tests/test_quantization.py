@@ -9,7 +9,7 @@ from acl_py import Linear, dequantize, quantize
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])
 @pytest.mark.parametrize("symmetric", [None, False, True])
 @pytest.mark.parametrize("axis", [None, 0, 1, -1, (0, 2), (1,), (0, 1, 2), ()])
-@pytest.mark.parametrize("shape", [(3, 5, 37), (1, 4, 1), (2, 0, 3), (7, 131, 149)])
+@pytest.mark.parametrize("shape", [(3, 5, 37), (1, 4, 1), (2, 0, 3), (7, 131, 149), (2, 5003, 4), (3, 900, 7)])
 def test_scales_from_the_data(isa, rng, dtype, symmetric, axis, shape):
     x = (rng.normal(0.3, 1, shape) * rng.random(shape[-1])).astype(np.float32)
     axes = axis if isinstance(axis, tuple) else () if axis is None else (axis,)
@@ -58,6 +58,22 @@ def test_a_scalar_scale_ignores_the_axis(axis, scale):
     values, found_scale, zero = quantize([1, -2, 3], scale=scale, zero_point=[1], axis=axis)
     assert (values.tolist(), found_scale.item(), zero.item()) == ([3, -3, 7], 0.5, 1)
     assert dequantize(values, found_scale, zero, axis=axis).tolist() == [1, -2, 3]
+
+
+@pytest.mark.parametrize("order", [(0, 2, 1), (2, 1, 0), (1, 2, 0)])
+@pytest.mark.parametrize("axis", [None, 0, 2, (0, 1)])
+@pytest.mark.parametrize("shape", [(4, 33, 50), (1, 70, 300)])
+def test_the_order_in_memory_changes_nothing(rng, shape, order, axis):
+    x = rng.standard_normal(shape, np.float32)
+    permuted = x.transpose(order).copy().transpose(np.argsort(order))
+    for one, other in (x, permuted), (x[0], np.asfortranarray(x[0])):
+        axis = axis if one.ndim == 3 else None if axis is None else 1
+        expected = quantize(one, np.uint8, axis=axis)
+        given = {"scale": expected[1], "zero_point": expected[2]}
+        for found in quantize(other, np.uint8, axis=axis), quantize(other, np.uint8, axis=axis, **given):
+            assert found[0].flags.c_contiguous
+            for part, wanted in zip(found, expected, strict=True):
+                assert_same(part, wanted, wanted.dtype)
 
 
 def test_other_floats_and_strides_are_read_as_float32(rng):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from acl_py._bind._quantize import copy_matrix
 from acl_py.runtime._floats import StandardFloats
 
 _SLAB_SIZE = 1 << 19
@@ -31,9 +32,14 @@ def _slabs_along(outer: tuple[slice, ...], lengths: tuple[int, ...], last_step: 
 
 def copy_into(target: NDArray[Any], source: NDArray[Any]) -> NDArray[Any]:
     """Cast `source` into `target` of the same shape. Floats that overflow become infinite, without a warning."""
+    transposes = source.ndim == 2 and source.dtype == target.dtype and source.strides[0] == source.itemsize
+    transposes = transposes and source.dtype.kind in "iuf" and source.itemsize <= 8
     with StandardFloats(), np.errstate(over="ignore", invalid="ignore"):
         for slab in slabs(source.shape):
-            target[slab] = source[slab]
+            if transposes:
+                copy_matrix(target[slab], source[slab])
+            else:
+                target[slab] = source[slab]
     return target
 
 

@@ -39,7 +39,6 @@ def _integers(name: str, value: object, low: int) -> NDArray[np.int32]:
     return _unbroadcast(lambda array: _values.checked_integers(name, array, low, _INT32_MAX), given)
 
 
-@in_standard_floats
 def _fixed_point_of(scale: NDArray[np.float64]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     fraction, exponent = np.frexp(_slabs.without_repeats(scale))
     magnitude = np.floor(np.abs(fraction) * 2.0**31 + 0.5)
@@ -81,6 +80,7 @@ class Requantize(_Immutable):
     _bounds: tuple[int, int]
     _given_scale: NDArray[np.float64] | None
 
+    @in_standard_floats
     def __init__(
         self,
         scale: ArrayLike,

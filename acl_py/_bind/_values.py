@@ -59,16 +59,11 @@ def real_array(name: str, value: object) -> NDArray[Any]:
 
 
 def float_array(name: str, value: object) -> NDArray[Any]:
-    """Floats of any type that `astype` widens, or Python's integers. Check its shape before `as_float32` copies it."""
+    """Floats of any type that `astype` widens, or Python's integers."""
     array = _numbers(name, value)
     if not _is_float(array.dtype) and not (array.dtype.kind == "i" and isinstance(value, int | list | tuple)):
         raise TypeError(f"{name} must hold floating-point numbers, not {array.dtype}")
     return array
-
-
-def as_float32(name: str, value: object) -> NDArray[np.float32]:
-    """C-ordered and aligned. Other float types are rounded to float32, in which all quantization works."""
-    return _slabs.contiguous(float_array(name, value), np.float32)
 
 
 def checked_floats(name: str, value: object) -> NDArray[np.float32]:
@@ -78,9 +73,6 @@ def checked_floats(name: str, value: object) -> NDArray[np.float32]:
             cause = "NaN" if np.isnan(array[slab]).any() else "inf"
             raise ValueError(f"{name} must be finite in float32, but holds {cause}")
     return array
-
-
-checked_scale = checked_floats
 
 
 def checked_integers(name: str, value: object, low: int, high: int, dtype: DTypeLike = np.int32) -> NDArray[Any]:

@@ -16,7 +16,7 @@ cdef const char* status_message(int status) noexcept nogil:
     elif status == NULL_ARGUMENT:
         return "a pointer that is needed is NULL"
     elif status == BAD_A:
-        return "a has the wrong dtype, NULL data, or impossible sizes or strides"
+        return "a has the wrong dtype, NULL data, or impossible sizes or strides (to quantize: empty or gapped rows)"
     elif status == BAD_B:
         return "b has the wrong dtype, NULL data, or impossible sizes or strides, or is not one packed matrix"
     elif status == BAD_OUT:

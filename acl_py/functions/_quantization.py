@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from acl_py._bind import _quantize, _slabs, _values
 from acl_py._bind._arrays import read_array
 from acl_py._bind._checks import checked_integer
-from acl_py._bind._values import as_float32 as as_float32
 from acl_py.runtime._floats import in_standard_floats
 
 Axis: TypeAlias = int | tuple[int, ...] | None
@@ -60,6 +59,10 @@ def _checked_parameters(
     return _slabs.contiguous(scales, np.float32), _slabs.contiguous(zeros, np.int32)
 
 
+def _reordered(array: NDArray[Any], order: NDArray[np.intp]) -> NDArray[Any]:
+    return _slabs.contiguous(array.transpose(order), array.dtype)
+
+
 @in_standard_floats
 def quantize_named(
     name: str,
@@ -83,8 +86,6 @@ def quantize_named(
         shape = _parameter_shape(axis, real.shape)
         scales, zeros = np.empty(shape, np.float32), np.empty(shape, np.int32)
         symmetric = values.dtype == np.int8 if symmetric is None else symmetric
-        real = _slabs.contiguous(real, np.float32)
-        _quantize.choose_scales(name, real, values, scales, zeros, symmetric, threads)
     else:
         zero_point = (middle if symmetric else 0) if zero_point is None else zero_point
         scales, zeros = _checked_parameters(scale, zero_point, values.dtype, axis, real.shape)
@@ -92,13 +93,24 @@ def quantize_named(
             raise ValueError("scale must not be 0 in float32")
         if symmetric and (zeros != middle).any():
             raise ValueError(f"symmetric=True means a zero_point of {middle} for {values.dtype}")
-    _quantize.convert(name, _slabs.contiguous(real, np.float32), values, scales, zeros, True, threads)
+
+    # Floats are read in the order in which they lie, since bytes are far cheaper to transpose.
+    order = None if real.flags.c_contiguous else np.argsort([-abs(stride) for stride in real.strides], kind="stable")
+    if order is not None:
+        real, scales, zeros = real.transpose(order), _reordered(scales, order), _reordered(zeros, order)
+    real, values = _slabs.contiguous(real, np.float32), values.reshape(real.shape)
+    if scale is None:
+        _quantize.choose_scales(name, real, values, scales, zeros, bool(symmetric), threads)
+    _quantize.convert(name, real, values, scales, zeros, True, threads)
+    if order is not None:
+        values, scales, zeros = (_reordered(part, np.argsort(order)) for part in (values, scales, zeros))
 
     returned = scales.shape
     if not isinstance(axis, tuple | list):
         is_per_axis = axis is not None and -real.ndim <= axis < real.ndim
         returned = (scales.size,) if is_per_axis else () if scales.size == 1 else returned
-    return values, scales.copy().reshape(returned)[()], zeros.astype(values.dtype).reshape(returned)[()]
+    scales = scales if scale is None else scales.copy()
+    return values, scales.reshape(returned)[()], zeros.astype(values.dtype).reshape(returned)[()]
 
 
 def quantize(

@@ -41,16 +41,22 @@ def save(model: nn.Module, path: str | os.PathLike[str]) -> None:
 
 
 def load(model: Model, path: str | os.PathLike[str]) -> Model:
-    """Fill `model` from a file that `save` wrote, put it in evaluation mode, and return it.
+    """Fill `model` from a file that `save` wrote or a GGUF file, put it in evaluation mode, and return it.
 
     The model may be in float, quantized, or built on the meta device, where its float weights take no memory.
     After an error it is as it was.
     """
     _check_model(model)
     source = Path(path)
-    source.open("rb").close()  # for the system's own error
+    with source.open("rb") as file:
+        is_gguf = file.read(4) == b"GGUF" or source.suffix == ".gguf"
     try:
-        install(model, _safetensors.read(source))
+        if is_gguf:
+            from acl_py.torch import _gguf  # it needs an extra of its own
+
+            install(model, _gguf.read(source, model))
+        else:
+            install(model, _safetensors.read(source))
     except ValueError as error:
         raise ValueError(f"cannot load {source} into this {type(model).__name__}: {error}") from error
     return model

@@ -81,9 +81,8 @@ def _contents(metadata: dict[str, str]) -> tuple[list[str], dict[str, str]]:
         raise ValueError("it was not written by acl_py.torch.save; for float weights, load them and call quantize_")
     _stored.check_format("model", json.loads(metadata["acl_py_format"]))
     layers, aliases = (json.loads(metadata.get(f"acl_py_{key}", "null")) for key in ("layers", "aliases"))
-    if not (isinstance(layers, list) and isinstance(aliases, dict)) or {*map(type, [*layers, *aliases.values()])} - {
-        str
-    }:
+    is_sound = isinstance(layers, list) and isinstance(aliases, dict)
+    if not is_sound or not all(isinstance(name, str) for name in [*layers, *aliases.values()]):
         raise ValueError("its metadata is damaged")
     return layers, aliases
 

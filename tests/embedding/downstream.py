@@ -32,7 +32,7 @@ def build(project, code=_PLAIN_SETUP):
 
 
 @functools.cache
-def caller_folder(name="caller"):
+def caller_folder(name):
     """`caller` is compiled against the first release's declarations, as an extension that nobody has rebuilt was."""
     folder = Path(_FOLDER.name, name)
     folder.mkdir()

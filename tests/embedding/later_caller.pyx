@@ -1,6 +1,7 @@
 # cython: language_level=3, freethreading_compatible=True
 """Like caller.pyx, for the functions that the first release lacked."""
 
+from cpython.object cimport PyObject
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
@@ -69,6 +70,27 @@ def topk(a, b, scores, indices, **given):
     return acl.topk(matrix(m, a), matrix(m + 1, b), matrix(m + 2, scores), matrix(m + 3, indices), options)
 
 
+def quantize_rows(a, out, scale, zero_point, int threads):
+    cdef acl.Matrix[2] m
+    return acl.quantize_rows(matrix(m, a), matrix(m + 1, out), <float*><size_t>scale[0],
+                             <int32_t*><size_t>zero_point[0], threads)
+
+
+def linear_shape(layer):
+    cdef const acl.Linear* linear
+    cdef Py_ssize_t inputs, outputs
+    assert acl.linear_borrow(<PyObject*>layer, &linear) == acl.OK
+    assert acl.linear_shape(linear, &inputs, &outputs) == acl.OK
+    return inputs, outputs
+
+
+def linear_run(layer, a, out, int threads):
+    cdef const acl.Linear* linear
+    cdef acl.Matrix[2] m
+    status = acl.linear_borrow(<PyObject*>layer, &linear)
+    return status or acl.linear_run(linear, matrix(m, a), matrix(m + 1, out), threads)
+
+
 def statuses_for_null():
     cdef acl.Matrix m = acl.row_major(NULL, acl.INT8, 0, 0)
     return [
@@ -77,4 +99,5 @@ def statuses_for_null():
         acl.matmul_tiles(&m, NULL, acl.INT32, collect, NULL, NULL), acl.packed_shape(NULL, NULL, NULL, NULL),
         acl.matmul_packed_tiles(&m, NULL, acl.INT32, collect, NULL, NULL),
         acl.topk_packed(&m, NULL, &m, &m, NULL),
+        acl.linear_borrow(NULL, NULL), acl.linear_shape(NULL, NULL, NULL), acl.linear_run(NULL, &m, &m, 0),
     ]

@@ -101,7 +101,7 @@ BAD_MATMUL_OPTIONS = {
         *(ONNX | {"scale": value} for value in ((0, 0), (0, 1), floats(-1), floats(np.nan), floats(1, 1, np.inf))),
         *(RUY | {"multiplier": value} for value in ((0, 0), ints(-1), ints(1, 2))),
         *(RUY | {"shift": ints(-(2**31))}, DEQUANTIZE | {"a_scale": floats(1, 1, 1)}),
-        DEQUANTIZE | {"b_scale": floats(-1)},
+        DEQUANTIZE | {"b_scale": floats(np.inf)},
     ],
     "BAD_BOUNDS": [ONNX | {"low": 128}, RUY | {"low": 0.2, "high": 0.8}, DEQUANTIZE | {"high": np.nan}],
     "BAD_OUT": [{"dtype": np.float32}, ONNX | {"dtype": np.int32}, DEQUANTIZE | {"dtype": np.int64}],

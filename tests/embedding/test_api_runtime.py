@@ -99,7 +99,7 @@ def run_with_pair(code):
             return largest_team
         import caller
     """
-    return run_python(f"import sys; sys.path.append({caller_folder()!r})\n{dedent(start)}{dedent(code)}").stdout
+    return run_python(f"import sys; sys.path.append({caller_folder('caller')!r})\n{dedent(start)}{dedent(code)}").stdout
 
 
 @pytest.mark.parametrize("how", ["prange", "kernel"])

@@ -9,13 +9,13 @@ import pytest
 from downstream import HERE, build
 from oracle import assert_same, full_range
 
+import acl_py
+
 
 @pytest.fixture(scope="module")
 def mine(tmp_path_factory):
-    folder, page = (
-        tmp_path_factory.mktemp("manual"),
-        (HERE.parents[1] / "docs/embedding.md").read_text(encoding="utf-8"),
-    )
+    folder = tmp_path_factory.mktemp("manual")
+    page = (HERE.parents[1] / "docs/embedding.md").read_text(encoding="utf-8")
     (folder / "mine.pyx").write_text("\n".join(re.findall(r"(?ms)^```cython\n(.*?)^```$", page)), encoding="utf-8")
     build(folder)
     with pytest.MonkeyPatch.context() as patch:
@@ -34,6 +34,11 @@ def test_product(mine, rng):
 def test_epilogue(mine, rng):
     x = full_range(rng, (300, 70), np.int8)
     assert mine.acute_pairs(x) == np.count_nonzero(oracle.product(x, x.T) > 0)
+
+
+def test_layer(mine, rng):
+    layer, x = acl_py.Linear(rng.standard_normal((7, 40))), rng.standard_normal((9, 40), np.float32)
+    assert_same(mine.run_layer(layer, x), layer(x), np.float32)
 
 
 def test_scheduler_kernel(mine, rng):

@@ -32,7 +32,7 @@ def by_function(**options):
 def by_kernel():
     kernel, c = GemvPretransposedKernel(), np.empty(130, np.float32)
     kernel.configure(X[0], W, c, bias=0.7, activation=(-0.7, 0.7))
-    buffer = np.empty(kernel.pretransposed_size(), np.uint8)
+    buffer = np.empty(kernel.pretransposed_size, np.uint8)
     kernel.pretranspose_b(buffer)
     Scheduler(2).schedule(kernel)
     return c

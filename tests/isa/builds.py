@@ -8,6 +8,8 @@ import sys
 import sysconfig
 from pathlib import Path
 
+from support import build_modules
+
 import acl_py
 
 HERE = Path(__file__).resolve().parent
@@ -46,7 +48,7 @@ class Build:
         """Rebuild the micro-kernels, and take the other modules from the installed package."""
         installed = Path(acl_py.__file__).parent
         shutil.copytree(installed, self.lib / "acl_py", ignore=shutil.ignore_patterns("_isa.*.so", "*.[ch]"))
-        run(sys.executable, HERE / "build_isa_module.py", self.folder, CC=self.compiler, **variables)
+        build_modules(["acl_py/_ukernels/_isa.pyx"], self.lib, self.folder / "objects", CC=self.compiler, **variables)
         return self
 
     def ukernel_objects(self):

@@ -31,7 +31,7 @@ ACL_INLINE void copy_short(char *to, const char *from, ptrdiff_t size)
     } else if (size >= 4) {
         memcpy(to, from, 4), memcpy(to + size - 4, from + size - 4, 4);
     } else if (size > 0) {
-        to[0] = from[0], to[size / 2] = from[size / 2], to[size - 1] = from[size - 1];
+        to[0] = from[0], to[size / 2] = from[size / 2], to[(size - 1) & 3] = from[(size - 1) & 3];
     }
 }
 

@@ -42,6 +42,12 @@ ACL_INLINE vfloat splat_float(float x) { return x - (vfloat){0}; /* unlike a sum
 ACL_INLINE vfloat to_float(vint v) { return __builtin_convertvector(v, vfloat); }
 ACL_INLINE vint choose(vint mask, vint yes, vint no) { return (mask & yes) | (~mask & no); }
 
+ACL_INLINE void assume_part(ptrdiff_t size)
+{
+    if (size < 1 || size > ACL_VECTOR_BYTES)
+        __builtin_unreachable();
+}
+
 /* The first `size` bytes of a vector, from 1 to all of them. The rest load as 0. */
 ACL_INLINE vint load_part(const void *from, ptrdiff_t size)
 {
@@ -49,6 +55,7 @@ ACL_INLINE vint load_part(const void *from, ptrdiff_t size)
     return (vint)_mm512_maskz_loadu_epi8(UINT64_MAX >> (64 - size), from);
 #else
     vint v = {0};
+    assume_part(size);
     copy_short((char *)&v, from, size);
     return v;
 #endif
@@ -59,6 +66,7 @@ ACL_INLINE void store_part(void *to, vint v, ptrdiff_t size)
 #ifdef ACL_HAS_MASKS
     _mm512_mask_storeu_epi8(to, UINT64_MAX >> (64 - size), (__m512i)v);
 #else
+    assume_part(size);
     copy_short(to, (const char *)&v, size);
 #endif
 }

@@ -29,6 +29,6 @@ ACL_DEFINE_TILE_METHOD(acl_avxvnni, "avxvnni", 170)
 extern const acl_block_method acl_avxvnni_blocks;
 
 const acl_isa acl_isa_avxvnni = {
-    .name = "avxvnni", .features = ACL_X86_AVX2_FMA | ACL_X86_AVX_VNNI, .ran_on_hardware = 1, .integer = &acl_avxvnni,
+    .name = "avxvnni", .features = ACL_X86_AVX2_FMA | ACL_X86_AVX_VNNI, .integer = &acl_avxvnni,
     .floating = &acl_avx2_float, .loops = &acl_loops_avx2, .blocks = &acl_avxvnni_blocks.method,
 };

@@ -1,4 +1,4 @@
-/* The range, quantise and dequantise loops. */
+/* The range, quantize and dequantize loops. */
 #include <math.h>
 
 #include "harness.h"
