@@ -1,9 +1,11 @@
 """Checks a call of `matmul`, and plans all of it."""
 
 import warnings
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyopencl as cl
 from pyopencl.array import Array, empty_like
 
 from acl_py._bind._arguments import describe_matmul
@@ -12,8 +14,9 @@ from ._devices import Instructions
 from ._dispatcher import Dispatcher
 from ._methods import choose_method
 from ._operands import aligned_rows, plan_packing
-from ._output_terms import OutputTerms, output_terms
+from ._output_terms import OutputForm, output_terms
 from ._packed_matrix import PackedMatrix
+from ._parameters import Geometry, product_arguments
 from ._plans import Plan, Planner
 from ._product import fold_batches, plan_product
 from ._programs import UnfitInstructions
@@ -21,68 +24,69 @@ from ._trial import try_method
 from ._views import AnyArray, Shape, dense_view, input_view, output_view
 
 
+class Operands(NamedTuple):
+    a: AnyArray
+    b: AnyArray | PackedMatrix
+    out: AnyArray | None
+    a_in_place: bool
+
+
+class Result(NamedTuple):
+    shape: Shape
+    dtype: np.dtype[Any]
+
+
 class Call(NamedTuple):
-    """The plan is given the buffers of A, B, a packed B's column sums, the result and the overflow flag."""
+    """The plan is given the buffers of A, B, a packed B's column sums, the result and the overflow flag, and then
+    `arguments`."""
 
-    plan: Plan
-    result_shape: Shape
-    result_dtype: np.dtype[Any]
+    result: Result
+    plan: Plan | None = None
+    arguments: tuple[cl.Buffer | None, bytes] = (None, b"")
     # None if the sums surely fit, or may wrap.
-    overflow_message: str | None
-    # For a new result on the device. Copying an Array's layout is ten times as quick as having it checked.
-    template: Array | None
+    overflow_message: str | None = None
 
-    def new_result(self, a: object, b: Any) -> Any:
-        if self.template is None:
-            return np.empty(self.result_shape, self.result_dtype)
-        return empty_like(self.template, allocator=(a if isinstance(a, Array) else b).allocator)
+    @property
+    def nbytes(self) -> int:
+        """The device memory that it holds beyond its plan's."""
+        tables = self.arguments[0]
+        return 0 if tables is None else tables.size
 
 
 def plan_call(
-    dispatcher: Dispatcher,
-    a: AnyArray,
-    b: AnyArray | PackedMatrix,
-    out: AnyArray | None,
-    a_in_place: bool,
-    is_portable: bool,
-    options: dict[str, Any],
+    dispatcher: Dispatcher, operands: Operands, layouts: Hashable, is_portable: bool, options: dict[str, Any]
 ) -> Call:
-    description = describe_matmul(a, b, out=out, **options)
-    terms = output_terms(description, options["stage"], options["accumulate"])
-    shape, dtype, template = description.result_shape, description.result_dtype, None
-    if out is None and (isinstance(a, Array) or isinstance(b, Array)):
-        template = Array(dispatcher.queue, shape, dtype, data=dispatcher.scratch(1))
-    call = Call(Plan([], []), shape, dtype, description.overflow_message if terms.checks_range else None, template)
-    if 0 in shape:
-        return call
-    while True:
+    """`layouts` stands for all that matters of `operands`. Calls that differ only in values share a plan."""
+    description = describe_matmul(operands.a, operands.b, out=operands.out, **options)
+    result = Result(description.result_shape, description.result_dtype)
+    if 0 in result.shape:
+        return Call(result)
+    form, parameters = output_terms(description, options["stage"], options["accumulate"])
+    key = layouts, is_portable, result, form
+    planned = dispatcher.calls.recall(key, [])
+    while planned is None:
         instructions = Instructions.PORTABLE if is_portable else dispatcher.instructions
         try:
-            return call._replace(plan=_plan(dispatcher, instructions, call, terms, a, b, out, a_in_place))
+            plan, geometry = planned = _plan(dispatcher, instructions, operands, result, form)
+            dispatcher.calls.keep(key, [], planned, plan.table_bytes + geometry.batch_table.nbytes)
         except UnfitInstructions as unfit:
             assert unfit.instructions.fallback is not None
             dispatcher.instructions = unfit.instructions.fallback
             message = f"using {dispatcher.instructions.value} on {dispatcher.device.name!r}, because {unfit}"
             warnings.warn(message, RuntimeWarning, stacklevel=3)
+    plan, geometry = planned
+    arguments = product_arguments(dispatcher, geometry, parameters)
+    return Call(result, plan, arguments, description.overflow_message if form.checks_range else None)
 
 
 def _plan(
-    dispatcher: Dispatcher,
-    instructions: Instructions,
-    call: Call,
-    terms: OutputTerms,
-    a: AnyArray,
-    b: AnyArray | PackedMatrix,
-    out: AnyArray | None,
-    a_in_place: bool,
-) -> Plan:
-    planner = Planner(dispatcher, given=5)
-    a_slot, b_slot, column_sums, out_slot, overflow_flag = planner.given
+    dispatcher: Dispatcher, instructions: Instructions, operands: Operands, result: Result, form: OutputForm
+) -> tuple[Plan, Geometry]:
+    a, b, out, a_in_place = operands
+    planner = Planner(dispatcher, given=7)
+    a_slot, b_slot, column_sums, out_slot = planner.given[:4]
     a_view = input_view(a_slot, a, "a")
-    if out is None:
-        out_view = dense_view(out_slot, call.result_dtype, call.result_shape)
-    else:
-        out_view = output_view(out_slot, out, "out")
+    out_view = dense_view(out_slot, result.dtype, result.shape) if out is None else output_view(out_slot, out, "out")
     if b.ndim == 1:
         out_view = out_view.with_new_axis(len(out_view.shape))
     if a.ndim == 1:
@@ -92,10 +96,23 @@ def _plan(
         panels = b._panels._replace(slot=b_slot, column_sums=column_sums)
     else:
         panels = plan_packing(planner, input_view(b_slot, b, "b"), planner.scratch)
-    a_view, out_view, terms = fold_batches(aligned_rows(planner, a_view, a_in_place), panels, out_view, terms)
+    a_view, out_view, folded_shape = fold_batches(aligned_rows(planner, a_view, a_in_place), panels, out_view, form)
 
     method = choose_method(instructions, dispatcher.compute_units, a_view, out_view)
     if method.instructions.fallback is not None:
         try_method(dispatcher.context, dispatcher.device, method, a_view.dtype, panels.dtype)
-    plan_product(planner, method, a_view, panels, out_view, terms, overflow_flag)
-    return planner.plan
+    geometry = plan_product(planner, method, a_view, panels, out_view, form)
+    return planner.plan, geometry._replace(folded_shape=folded_shape)
+
+
+def new_result(dispatcher: Dispatcher, result: Result, a: object, b: object) -> AnyArray:
+    """It is on the device if an operand is, and then has that one's allocator."""
+    resident = a if isinstance(a, Array) else b
+    if not isinstance(resident, Array):
+        return np.empty(result.shape, result.dtype)
+    template = dispatcher.calls.recall(result, [])
+    if template is None:
+        template = Array(dispatcher.queue, result.shape, result.dtype, data=dispatcher.scratch(1))
+        dispatcher.calls.keep(result, [], template, 0)
+    # Copying an Array's layout is ten times as quick as having it checked.
+    return empty_like(template, allocator=resident.allocator)

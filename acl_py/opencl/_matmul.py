@@ -13,7 +13,7 @@ from acl_py._bind._arrays import read_array
 from acl_py._bind._stages import Dequantize, Requantize
 from acl_py.runtime._threads import read_threads
 
-from ._call import Call, plan_call
+from ._call import Call, Operands, new_result, plan_call
 from ._devices import is_portable_forced
 from ._dispatcher import Dispatcher, Events, Launch, choose_dispatcher
 from ._packed_matrix import PackedMatrix, plain_matrix
@@ -76,25 +76,26 @@ def matmul(
     target = None if out is None else as_output(out, "out")
     residents: dict[str, Any] = {}
     events: list[Events] = []
+    in_place = can_read_in_place(a, target)
     layouts = (
         _note("a", a, residents, events),
         _note("b", b, residents, events),
         _note("out", target, residents, events),
+        in_place,
     )
-    dispatcher, in_place = choose_dispatcher(queue, residents), can_read_in_place(a, target)
-    key = layouts, in_place, options
+    dispatcher, key = choose_dispatcher(queue, residents), (layouts, options)
     with dispatcher:
         call = dispatcher.calls.recall(key, contents)
         if call is None:
             terms = {"a_zero_point": a_zero_point, "b_zero_point": b_zero_point, "bias": bias, "stage": stage}
             terms |= {"dtype": dtype, "accumulate": accumulate}
-            call = plan_call(dispatcher, a, b, target, in_place, is_portable, terms)
+            call = plan_call(dispatcher, Operands(a, b, target, in_place), layouts, is_portable, terms)
             if dispatcher.calls.recurs(key, contents):
-                dispatcher.calls.keep(key, contents, call, call.plan.table_bytes)
-        result = call.new_result(a, b) if target is None else target
-        launches = _run(dispatcher, call, a, b, result, bool(accumulate), events) if call.plan.steps else None
+                dispatcher.calls.keep(key, contents, call, call.nbytes)
+        result = new_result(dispatcher, call.result, a, b) if target is None else target
+        launches = _run(dispatcher, call, a, b, result, bool(accumulate), events)
     if launches and len(residents) == 3 and isinstance(b, PackedMatrix) and call.overflow_message is None:
-        record(a, b, result, queue, options, contents, dispatcher, call.plan, launches)
+        record(a, b, residents["out"], queue, options, contents, dispatcher, call, launches)
     return result if out is None else out
 
 
@@ -124,10 +125,13 @@ def _identify(name: str, value: object, contents: list[bytes]) -> Hashable:
 def _run(
     dispatcher: Dispatcher, call: Call, a: AnyArray, b: Any, out: AnyArray, accumulate: bool, events: list[Events]
 ) -> list[Launch]:
+    if call.plan is None:
+        return []
     b_buffer, column_sums = b._buffers if isinstance(b, PackedMatrix) else (input_buffer(dispatcher, b), None)
     output = output_buffer(dispatcher, out, accumulate)
     flag = None if call.overflow_message is None else dispatcher.upload_table(np.zeros(1, np.int64))
-    launches = call.plan.bind(dispatcher, (input_buffer(dispatcher, a), b_buffer, column_sums, output, flag))
+    given = input_buffer(dispatcher, a), b_buffer, column_sums, output, flag, *call.arguments
+    launches = call.plan.bind(dispatcher, given)
     written = dispatcher.enqueue(launches, events)
     if flag is not None:
         overflowed = np.empty(1, np.int64)

@@ -27,11 +27,10 @@ class Memo:
         return entry[1] if entry is not None and entry[0] == contents else None
 
     def recurs(self, key: Hashable, contents: list[bytes]) -> bool:
-        """Note a call, and say whether it came before. One that never recurs should hold no device memory."""
-        entry = self._entries.get(key)
-        if entry is not None and entry[0] == contents:
+        """Note a call, and say whether it came before. One that never recurs should hold no stage or device memory."""
+        if self.recall(hash(key), contents):
             return True
-        self.keep(key, contents, None, sum(map(len, contents)))
+        self.keep(hash(key), contents, True, sum(map(len, contents)))
         return False
 
     def keep(self, key: Hashable, contents: list[bytes], value: object, nbytes: int) -> None:

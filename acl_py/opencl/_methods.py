@@ -52,8 +52,8 @@ def _tensor_gemm(rows: int, warps: int) -> Method:
     return Method("tensor_gemm", Instructions.PTX, rows, warps * PANEL_COLUMNS, warps * 32, (("TILE_ROWS", rows),))
 
 
-def _hopper_gemm(rows: int, columns: int, stages: int, resident_groups: int, *extra) -> Method:
-    options = (("TILE_ROWS", rows), ("TILE_COLUMNS", columns), ("STAGES", stages), *extra)
+def _hopper_gemm(rows: int, columns: int, stages: int, resident_groups: int) -> Method:
+    options = (("TILE_ROWS", rows), ("TILE_COLUMNS", columns), ("STAGES", stages))
     # One warp starts the copies, but only a whole team of 128 items can give up its registers to two others.
     is_one_team = columns == 128
     items = columns + (32 if is_one_team else 128)

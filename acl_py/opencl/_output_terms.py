@@ -28,12 +28,21 @@ class Parameters(NamedTuple):
     curve: Values = 0
 
 
-class OutputTerms(NamedTuple):
+class OutputForm(NamedTuple):
+    """What a plan depends on, of all this."""
+
     options: Options
-    parameters: Parameters
-    needs_row_sums: bool
-    needs_column_sums: bool
-    checks_range: bool
+    needs_row_sums: bool = False
+    needs_column_sums: bool = False
+    has_batched_columns: bool = False
+    checks_range: bool = False
+
+
+def _options(stage: int, is_wide: bool, checked_bits: int, accumulates: bool) -> Options:
+    return ("STAGE", stage), ("WIDE", int(is_wide)), ("CHECKED_BITS", checked_bits), ("ACCUMULATE", int(accumulates))
+
+
+RAW_SUMS = OutputForm(_options(_NO_STAGE, is_wide=False, checked_bits=0, accumulates=False))
 
 
 class _Stage(NamedTuple):
@@ -46,26 +55,25 @@ class _Stage(NamedTuple):
     curve: Values = 0
 
 
-def output_terms(product: SimpleNamespace, stage: Requantize | Dequantize | None, accumulate: object) -> OutputTerms:
-    form = _describe_stage(product, stage)
+def output_terms(
+    product: SimpleNamespace, stage: Requantize | Dequantize | None, accumulate: object
+) -> tuple[OutputForm, Parameters]:
+    step = _describe_stage(product, stage)
     if product.is_checked:
         checked_bits = 8 * product.result_dtype.itemsize
     else:
         checked_bits = 0 if accumulate else _bits_to_check(product, stage)
-    options = (
-        ("STAGE", form.code),
-        ("WIDE", int(product.wide or checked_bits > 0)),
-        ("CHECKED_BITS", checked_bits),
-        ("ACCUMULATE", int(bool(accumulate))),
-    )
+    options = _options(step.code, product.wide or checked_bits > 0, checked_bits, bool(accumulate))
     a_zero_point, b_zero_point = _by_row(product.a_zero_point), _by_column(product.b_zero_point)
-    parameters = Parameters(
-        form.limits,
-        by_row=(a_zero_point, form.row_scale),
-        by_column=(b_zero_point, _by_column(product.bias), form.column_scale, form.shift, form.offset),
-        curve=form.curve,
+    by_column = b_zero_point, _by_column(product.bias), step.column_scale, step.shift, step.offset
+    form = OutputForm(
+        options, _any(b_zero_point), _any(a_zero_point), any(map(is_batched, by_column)), checks_range=checked_bits > 0
     )
-    return OutputTerms(options, parameters, _any(b_zero_point), _any(a_zero_point), checks_range=checked_bits > 0)
+    return form, Parameters(step.limits, (a_zero_point, step.row_scale), by_column, step.curve)
+
+
+def is_batched(values: Values) -> bool:
+    return not isinstance(values, int) and values.size > values.shape[-1]
 
 
 def _any(values: Values) -> bool:

@@ -9,9 +9,9 @@ import pyopencl as cl
 from numpy.typing import NDArray
 
 from ._dispatcher import Dispatcher, Events, Launch
-from ._programs import CompiledKernel, Constant, KernelSource, compile_kernel
+from ._programs import CompiledKernel, KernelSource, compile_kernel
 
-# A place in a run's list of buffers: None first, then those that the caller gives, then the plan's own.
+# A place in a run's list of arguments: None first, then those that the caller gives, then the plan's own.
 Slot = NewType("Slot", int)
 NO_BUFFER = Slot(0)
 
@@ -20,7 +20,7 @@ class _Step(NamedTuple):
     kernel: CompiledKernel
     size: int
     pick_buffers: Callable[[list[Any]], tuple[Any, ...]]
-    constants: tuple[Constant, ...]
+    constants: tuple[int, ...]
 
 
 class Plan(NamedTuple):
@@ -50,7 +50,7 @@ class Plan(NamedTuple):
 
 
 class Planner:
-    """Makes a plan that is given buffers for the slots from 1 to `given`."""
+    """Makes a plan that is given arguments for the slots from 1 to `given`."""
 
     def __init__(self, dispatcher: Dispatcher, given: int) -> None:
         self.dispatcher = dispatcher
@@ -70,6 +70,5 @@ class Planner:
     def compile(self, source: KernelSource) -> CompiledKernel:
         return compile_kernel(self.dispatcher.context, self.dispatcher.device, source)
 
-    def launch(self, kernel: CompiledKernel, groups: int, slots: Sequence[Slot], constants: Sequence[Constant]) -> None:
-        kernel.declare(len(slots), constants)
+    def launch(self, kernel: CompiledKernel, groups: int, slots: Sequence[Slot], constants: Sequence[int]) -> None:
         self.plan.steps.append(_Step(kernel, groups * kernel.items, operator.itemgetter(*slots), tuple(constants)))

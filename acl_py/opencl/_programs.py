@@ -33,8 +33,6 @@ C_TYPES: dict[np.dtype[Any], str] = {
 }
 
 Options = tuple[tuple[str, int | str], ...]
-# A kernel's arguments are buffers (or None), then 64-bit integers and structs given as bytes.
-Constant = int | bytes
 
 _build_lock = threading.Lock()
 
@@ -67,15 +65,9 @@ class CompiledKernel:
         self._kernel = kernel
         # A kernel object holds its arguments until it is enqueued.
         self._lock = threading.Lock()
+        self._group_shape = (items,)
         self._is_declared = False
         self._arguments_token: object = None
-
-    def declare(self, buffers: int, constants: Sequence[Constant]) -> None:
-        """Left to guess the arguments' types, pyopencl spends over 10 microseconds on each scalar."""
-        with self._lock:
-            if not self._is_declared:
-                self._kernel.set_scalar_arg_dtypes([*[None] * buffers, *map(_scalar_type, constants)])
-                self._is_declared = True
 
     def enqueue(
         self,
@@ -89,13 +81,20 @@ class CompiledKernel:
         with self._lock:
             if token is not self._arguments_token:
                 self._arguments_token = None
+                if not self._is_declared:
+                    # Left to guess the arguments' types, pyopencl spends over 10 microseconds on each scalar.
+                    self._kernel.set_scalar_arg_dtypes([*map(_scalar_type, arguments)])
+                    self._is_declared = True
                 self._kernel.set_args(*arguments)
                 self._arguments_token = token
-            return cl.enqueue_nd_range_kernel(queue, self._kernel, (size,), (self.items,), None, wait_for)
+            return cl.enqueue_nd_range_kernel(queue, self._kernel, (size,), self._group_shape, None, wait_for)
 
 
-def _scalar_type(constant: Constant) -> np.dtype[Any]:
-    return np.dtype((np.void, len(constant))) if isinstance(constant, bytes) else np.dtype(np.int64)
+def _scalar_type(argument: object) -> np.dtype[Any] | None:
+    """A kernel's arguments are buffers (or None), 64-bit integers, and structs given as bytes."""
+    if isinstance(argument, bytes):
+        return np.dtype((np.void, len(argument)))
+    return np.dtype(np.int64) if isinstance(argument, int | np.integer) else None
 
 
 @functools.lru_cache(maxsize=CACHED_PROGRAMS)
@@ -107,7 +106,8 @@ def compile_kernel(context: cl.Context, device: cl.Device, source: KernelSource)
     while items >= FEWEST_ITEMS:
         if items <= limit:
             kernel = _build(context, device, source, items)
-            if items <= _most_items(kernel, device):
+            limit = _most_items(kernel, device)
+            if items <= limit:
                 return CompiledKernel(kernel, items)
         items //= 2
     raise RuntimeError(f"OpenCL device {device.name!r} cannot run {source.name} in work groups of {FEWEST_ITEMS} items")

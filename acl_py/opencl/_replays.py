@@ -8,10 +8,10 @@ from typing import Any
 from pyopencl.array import Array
 
 from . import _fork
+from ._call import Call
 from ._dispatcher import Dispatcher, Launch
 from ._memo import Memo
 from ._packed_matrix import PackedMatrix
-from ._plans import Plan
 from ._transfers import note_written
 
 # A replay holds its scratch. A call that needs more than this keeps the device busy for long enough without one.
@@ -41,12 +41,12 @@ def record(
     options: Hashable,
     contents: list[bytes],
     dispatcher: Dispatcher,
-    plan: Plan,
+    call: Call,
     launches: list[Launch],
 ) -> None:
     key = id(a), id(b), id(out), options
-    if _replays.recurs(key, contents) and (scratch_bytes := plan.scratch_bytes) <= _MOST_SCRATCH:
+    if call.plan and _replays.recurs(key, contents) and (scratch_bytes := call.plan.scratch_bytes) <= _MOST_SCRATCH:
         # The record must go with any of the arrays: it holds their memory, and their ids may be used again.
         watches = [weakref.ref(array, lambda _: _replays.forget(key)) for array in (a, b, out)]
         state = queue, _state_of(a), _state_of(out)
-        _replays.keep(key, contents, (state, dispatcher, launches, watches), scratch_bytes + plan.table_bytes)
+        _replays.keep(key, contents, (state, dispatcher, launches, watches), scratch_bytes + call.nbytes)

@@ -11,6 +11,7 @@ import pytest
 from opencl_backends import BACKENDS, assert_same_bits, make_backend
 from oracle import SIGN_PAIRS, full_range
 
+import acl_py
 from acl_py import Dequantize, Requantize
 from acl_py.kernels import interleave4x4, transpose1xw
 
@@ -28,6 +29,11 @@ def backend(request, monkeypatch):
 
 def operands(rng, m, n, k, a_type=U8, b_type=S8):
     return full_range(rng, (m, k), a_type), full_range(rng, (k, n), b_type)
+
+
+def spread_rows(m):
+    """The oracles of the stages are slow, so in a large result they check rows spread over the tiles."""
+    return slice(None, None, 1 if m < 100 else 53)
 
 
 def check(backend, a, b, **options):
@@ -220,8 +226,7 @@ def test_requantize(backend, rng, rounding, dtype):
         a[::2], b[1:, ::2] = a[::2] % 4, 0
         scales = 2.0 ** rng.integers(-36, 20, n) * rng.choice([1, -1, 1.2345678, -1.2345678], n)
         bias = rng.integers(-99, 99, n, np.int32)
-        # The fixed-point oracle is slow, so it checks rows spread over the tiles.
-        rows = slice(None, None, 1 if m < 100 else 53)
+        rows = spread_rows(m)
         exact = oracle.product(a[rows], b, bias=bias)
         for scale, clamp in [(scales, None), (0.25, (3, 100))]:
             result = backend.matmul(a, b, bias=bias, stage=Requantize(scale, 11, dtype, rounding=rounding, clamp=clamp))
@@ -250,7 +255,8 @@ def test_smooth_activations(backend, rng, activation):
         # Every piece of the curve, and beyond it on both sides.
         scales = (2.0 ** rng.uniform(-22, -10, n) * rng.choice([-1, 1], n)).astype(np.float32)
         result = backend.matmul(a, b, stage=Dequantize(1, scales, activation=activation))
-        assert_same_bits(result, oracle.dequantize(oracle.product(a, b), 1, scales, activation=activation))
+        rows = spread_rows(m)
+        assert_same_bits(result[rows], oracle.dequantize(oracle.product(a[rows], b), 1, scales, activation=activation))
 
 
 def test_huge_scales_make_no_nan_of_zero(backend):
@@ -275,6 +281,19 @@ def test_refused_argument_leaves_out_untouched(backend, rng, error, options):
     with pytest.raises(error, match=next(iter(options))):
         backend.module.matmul(*map(backend.place, operands(rng, 2, 3, 4)), out=out, **options)
     assert (backend.fetch(out) == 7).all()
+
+
+@pytest.mark.parametrize("threads", [None, 1, np.int64(2), 0, -1, 5000, True, 2.0, "2"])
+def test_threads_follow_the_cpus_rule(backend, rng, threads):
+    def outcome(function, *arguments):
+        try:
+            function(*arguments, threads=threads)
+        except (TypeError, ValueError) as error:
+            return type(error), str(error)
+
+    a, b = operands(rng, 2, 3, 4)
+    assert outcome(backend.matmul, a, b) == outcome(acl_py.matmul, a, b)
+    assert outcome(backend.module.pack, b) == outcome(acl_py.pack, b)
 
 
 @pytest.mark.parametrize("dtype", [S8, U8])

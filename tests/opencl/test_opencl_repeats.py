@@ -1,5 +1,6 @@
 """A call that recurs skips its checks and its planning, so it must notice whatever has changed."""
 
+import gc
 import weakref
 
 import numpy as np
@@ -8,10 +9,13 @@ import pytest
 from opencl_backends import assert_same_bits, forget_calls, require_opencl
 from support import require_module
 
+import acl_py
+
 opencl = require_opencl()
 cl = require_module("pyopencl")
 cl_array = require_module("pyopencl.array")
 front = require_module("acl_py.opencl._matmul")
+calls = require_module("acl_py.opencl._call")
 
 RNG = np.random.default_rng(4)
 A, OTHER_A = oracle.full_range(RNG, (2, 48, 48), np.uint8)
@@ -42,6 +46,18 @@ def test_same_layouts_are_not_planned_again_nor_same_arrays_bound_again(arrays, 
     check([on_device(OTHER_A), *arrays[1:]], OTHER_A, b_zero_point=3)
     monkeypatch.delattr(front, "choose_dispatcher")
     check(arrays, A, b_zero_point=3)
+
+
+def test_new_values_reuse_the_plan_and_are_not_kept(arrays, monkeypatch):
+    a, b, _ = arrays
+    bias = np.arange(36, dtype=np.int32)
+    opencl.matmul(a, b, a_zero_point=1, stage=acl_py.Dequantize(2.0))
+    monkeypatch.delattr(calls, "_plan")
+    stage = acl_py.Dequantize(np.linspace(1, 2, 48))
+    options = {"a_zero_point": A[0], "bias": bias}
+    result = opencl.matmul(a, b, stage=stage, **options)
+    assert_same_bits(result.get(), acl_py.matmul(A, B, stage=stage, **options))
+    assert not any(isinstance(holder, tuple) for holder in gc.get_referrers(stage))
 
 
 def test_values_may_change_in_place(arrays):

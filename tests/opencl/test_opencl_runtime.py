@@ -179,10 +179,17 @@ import numpy as np, pyopencl, pyopencl.array
 for name in [name for name in vars(pyopencl) if name.startswith("SVM")]:
     delattr(pyopencl, name)
 pyopencl.get_cl_header_version = lambda: (1, 2)
-import acl_py.opencl._report
-print(acl_py.opencl._report.describe_devices(), {SMALL_CALL})
+import acl_py._cli, acl_py.opencl
+acl_py._cli.main(["info"])
+print({SMALL_CALL})
 """
-    assert "[[3 3]]" in run_python(script).stdout
+    assert re.search(r"\(default\).*\[\[3 3]]", run_python(script).stdout, re.DOTALL)
+
+
+def test_environment_chooses_the_device(monkeypatch, queue):
+    platform = queue.device.platform
+    monkeypatch.setenv("PYOPENCL_CTX", f"{cl.get_platforms().index(platform)}:0")
+    assert report.default_device() == platform.get_devices()[0]
 
 
 def test_report(queue):

@@ -6,12 +6,6 @@
 
 #define HOPPER(text) "//HOPPER " text "\n"
 
-#ifndef NO_KEEP
-#define NO_KEEP 0
-#endif
-#ifndef NO_ACQ
-#define NO_ACQ 0
-#endif
 // A barrier's phase ends when it has had its arrivals, and the bytes that they announced.
 typedef ulong Barrier;
 
@@ -91,11 +85,11 @@ INLINE bool any_lane(int is_true)
 // For a whole warp, whose lanes have read a word each of `map`. A repeated call finds it there, and saves a fence.
 INLINE void publish_tensor_map(__global TensorMap *map, __local const TensorMap *draft, uint old_word)
 {
-    if (any_lane(NO_KEEP || draft->words[get_local_id(0) % LANES] != old_word))
+    if (any_lane(draft->words[get_local_id(0) % LANES] != old_word))
         __asm__ volatile(HOPPER("tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned"
                                 " [%0], [%1], 128; cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;")
                          : : "l"(map), "r"(LOCAL_ADDRESS(draft)) : "memory");
-    if (!NO_ACQ) __asm__ volatile(HOPPER("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;") : : "l"(map) : "memory");
+    __asm__ volatile(HOPPER("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;") : : "l"(map) : "memory");
 }
 
 // What lies outside the array arrives as zeros.
