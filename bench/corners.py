@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 
 import acl_py
 from acl_py._config import cpu_name
+from acl_py.kernels import GemvPretransposedKernel
 
 Array = NDArray[Any]
 NUMPY = "NumPy float32"
@@ -96,7 +97,7 @@ def arguments() -> Iterator[Corner]:
     packed = _product(a, b, True)
     yield Corner("int64 bias, 1×768×768", _product(a, b, True, bias=bias), "int32",
                  _product(a, b, True, bias=bias.astype(np.int32)))
-    kernel, c = acl_py.kernels.GemvPretransposedKernel(), np.empty(768, np.int32)
+    kernel, c = GemvPretransposedKernel(), np.empty(768, np.int32)
     kernel.configure(a[0], b, c)
     kernel.pretranspose_b(np.empty(kernel.pretransposed_size, np.uint8), b)
     kernel.run()

@@ -17,7 +17,7 @@ from huggingface_hub import hf_hub_download
 from interleave import interleave, median_ratio
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
-from tokenizers import Padding, Tokenizer
+from tokenizers import Tokenizer
 
 import acl_py
 from acl_py._config import cpu_name
@@ -60,8 +60,9 @@ def open_session(model: onnx.ModelProto, threads: int) -> Any:
 
 
 def record_nodes() -> list[Node]:
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
-    encodings = tokenizer.encode_batch(SENTENCES, padding=Padding())
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+    tokenizer.enable_padding()
+    encodings = tokenizer.encode_batch(SENTENCES)
     fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
     feed = {name: np.array([getattr(one, field) for one in encodings], np.int64) for name, field in fields.items()}
 

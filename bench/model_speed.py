@@ -114,7 +114,7 @@ def load(options: argparse.Namespace) -> None:
             subprocess.run([sys.executable, __file__, "load", "--file", f"{folder}/model"], check=True)
         return
     with torch.device("meta"):
-        model = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(REPOSITORY))  # type: ignore[no-untyped-call]
+        model = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(REPOSITORY))
     sizes, start = [_private_bytes()], time.perf_counter()
     with ThreadPoolExecutor(1) as pool:
         loading = pool.submit(lambda: (acl_py.torch.load(model, options.file), time.perf_counter() - start)[1])

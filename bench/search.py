@@ -66,7 +66,8 @@ def our_runs(queries: Array, corpus: Array, threads: int) -> dict[str, partial[A
 
 def faiss_indexes(corpus: Array) -> dict[str, Any]:
     """The 8-bit index stores the same bytes as the corpus, which is its fastest form."""
-    depth, kind, indexes = corpus.shape[1], faiss.ScalarQuantizer.QT_8bit_direct_signed, {}
+    depth, kind = corpus.shape[1], faiss.ScalarQuantizer.QT_8bit_direct_signed
+    indexes: dict[str, Any] = {}
     for name, metric in ("dot", faiss.METRIC_INNER_PRODUCT), ("l2", faiss.METRIC_L2):
         indexes[f"faiss flat {name}"] = faiss.IndexFlat(depth, metric)
         indexes[f"faiss 8-bit {name}"] = faiss.IndexScalarQuantizer(depth, kind, metric)

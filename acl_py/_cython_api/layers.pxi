@@ -1,7 +1,7 @@
 # Quantizing rows, and borrowed layers.
 
 cdef inline bint _has_plain_rows(const Matrix* matrix) noexcept nogil:
-    return matrix.cols > 0 and (matrix.cols == 1 or matrix.col_stride == itemsize(matrix.dtype))
+    return matrix.cols > 0 and (matrix.cols == 1 or matrix.rows == 0 or matrix.col_stride == itemsize(matrix.dtype))
 
 
 cdef int quantize_rows(

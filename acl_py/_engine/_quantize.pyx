@@ -61,7 +61,7 @@ cdef void _process(Pass* job, acl_run* run, Py_ssize_t parameter, int thread_id)
 
 
 cdef inline bint _has_short_runs(const Pass* job) noexcept nogil:
-    return job.ndim > 1 and job.shape[0] < min(job.shape[1], <Py_ssize_t>SHORT_RUN)
+    return job.ndim > 1 and 0 < job.shape[0] < min(job.shape[1], <Py_ssize_t>SHORT_RUN)
 
 
 cdef inline void _transpose(

@@ -137,8 +137,8 @@ class BlockWeights:
         zero_point = np.uint8(128 if bits == 8 else 0)
 
         def unsigned(rows: slice) -> NDArray[np.uint8]:
-            each = (np.repeat(part[rows], min(size, inputs), axis=1)[:, :inputs] for part in (scale, offset))
-            return _block_fitting.rounded(real[rows], *each, bits=bits).view(np.uint8) ^ zero_point
+            scales, offsets = (np.repeat(part[rows], min(size, inputs), 1)[:, :inputs] for part in (scale, offset))
+            return _block_fitting.rounded(real[rows], scales, offsets, bits).view(np.uint8) ^ zero_point
 
         parameters = {"scale": scale, "offset": offset, "zero_point": np.full((1, 1), zero_point, np.int32)}
         return cls._of_blocks((outputs, inputs), bits, size, unsigned, parameters)

@@ -29,7 +29,7 @@ def register(layer: acl_py.Linear) -> tuple[bytes, torch.Tensor]:
     return name, _tensor_of(name)
 
 
-@torch.compiler.assume_constant_result
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def whole_handle(name: bytes) -> torch.Tensor:
     handle = _whole_handles.get(name)
     if handle is None:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling, is_dynamo_compiling, is_exporting
-from torch.jit import is_tracing
+from torch.jit import is_tracing  # type: ignore[attr-defined]
 from torch.overrides import has_torch_function_unary
 
 import acl_py
@@ -54,7 +54,8 @@ class Linear(nn.Module):
         """Read-only, shaped (out, in), and dequantized only if its values are used."""
         if is_dynamo_compiling():  # which cannot make the subclass, but drops operations whose results are not used
             return self._all_rows()
-        return QuantizedWeight((self.out_features, self.in_features), self._like.dtype, self._all_rows)
+        weight: Tensor = QuantizedWeight((self.out_features, self.in_features), self._like.dtype, self._all_rows)
+        return weight
 
     @property
     def bias(self) -> Tensor | None:
@@ -89,14 +90,14 @@ class Linear(nn.Module):
         return repr(self._layer).removeprefix("Linear(").removesuffix(")")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        super().__setstate__(state)
         self._hold(self._layer)
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         for field, array in self._layer.to_arrays().items():
             destination[prefix + LAYER_PREFIX + field] = torch.from_numpy(array)
 
-    def _load_from_state_dict(  # type: ignore[override]
+    def _load_from_state_dict(
         self,
         state: Mapping[str, Any],
         prefix: str,

@@ -45,7 +45,7 @@ def _quantized(name: str, module: Any, inputs: _sample.Inputs, bits: int) -> tup
 
 
 def _left_in_float(name: str, module: Any, reason: str) -> Row:
-    if isinstance(module.weight, nn.parameter.UninitializedTensorMixin):
+    if nn.parameter.is_lazy(module.weight):
         return Row(name, (module.out_features, 0), None, (), 0, None, reason)
     return Row(name, tuple(_survey.weight_of(module).shape), None, (), module.weight.nbytes, None, reason)
 

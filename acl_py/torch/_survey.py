@@ -42,7 +42,7 @@ def obstacle(module: Any, parent: nn.Module) -> str | None:
         return "MultiheadAttention uses its weight directly"
     if isinstance(module, nn.Linear) and type(module).forward is not nn.Linear.forward:
         return "it has a forward of its own"
-    if isinstance(module.weight, nn.parameter.UninitializedTensorMixin) or module.weight.numel() == 0:
+    if nn.parameter.is_lazy(module.weight) or module.weight.numel() == 0:
         return "it has no weights"
     return None
 

@@ -18,7 +18,7 @@ class QuantizedWeight(torch.Tensor):
     values_of: Callable[[], torch.Tensor]
 
     def __new__(cls, shape: tuple[int, int], dtype: torch.dtype, values_of: Callable[[], torch.Tensor]) -> Any:
-        weight = torch.Tensor._make_wrapper_subclass(cls, shape, dtype=dtype, device="cpu")
+        weight = torch.Tensor._make_wrapper_subclass(cls, shape, dtype=dtype, device=torch.device("cpu"))
         weight.values_of = values_of
         return weight
 
@@ -30,7 +30,7 @@ class QuantizedWeight(torch.Tensor):
             return func(*args, **kwargs or {})
 
     @classmethod
-    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         if func in _VIEWS:
             return cls(args[0].shape, args[0].dtype, args[0].values_of)
         if func._schema.is_mutable and any(isinstance(target, cls) for target in (args[0], *(kwargs or {}).values())):

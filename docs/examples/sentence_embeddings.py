@@ -14,7 +14,7 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
-from tokenizers import Padding, Tokenizer, Truncation
+from tokenizers import Tokenizer
 
 import acl_py
 
@@ -66,7 +66,9 @@ class Encoder:
 
     def __init__(self, files: dict[str, Path], make_linear: Callable[[Array, Array], Layer]) -> None:
         self.config = json.loads(files["config.json"].read_text())
-        self.tokenizer = Tokenizer.from_file(str(files["tokenizer.json"])).compile()
+        self.tokenizer = Tokenizer.from_file(str(files["tokenizer.json"]))
+        self.tokenizer.enable_padding()
+        self.tokenizer.enable_truncation(MAX_TOKENS)
         self.tensors = load_file(files["model.safetensors"])
         names = [
             name.removesuffix(".weight")
@@ -79,7 +81,7 @@ class Encoder:
 
     def __call__(self, sentences: Sequence[str]) -> Array:
         """Return a unit vector for each sentence."""
-        encodings = self.tokenizer.encode_batch(sentences, padding=Padding(), truncation=Truncation(MAX_TOKENS))
+        encodings = self.tokenizer.encode_batch(sentences)
         tokens = np.array([encoding.ids for encoding in encodings])
         is_real = np.array([encoding.attention_mask for encoding in encodings], bool)
         x = self.embed(tokens)

@@ -33,7 +33,7 @@ def by_kernel():
     kernel, c = GemvPretransposedKernel(), np.empty(130, np.float32)
     kernel.configure(X[0], W, c, bias=0.7, activation=(-0.7, 0.7))
     buffer = np.empty(kernel.pretransposed_size, np.uint8)
-    kernel.pretranspose_b(buffer)
+    kernel.pretranspose_b(buffer, W)
     Scheduler(2).schedule(kernel)
     return c
 

@@ -41,3 +41,18 @@ for (m, n, k), (a_type, b_type) in itertools.product(SHAPES, itertools.product([
 for dtype, axis in itertools.product([np.int8, np.uint8], [None, 0, 1]):
     values, scale, zero_point = acl_py.quantize(reals(37, 101) - np.float32(0.3), dtype, axis=axis)
     show(f"quantize {values.dtype} {axis}", values, scale, acl_py.dequantize(values, scale, zero_point, axis=axis))
+weight, x = reals(70, 200) - np.float32(0.4), reals(19, 200) - np.float32(0.4)
+for options in [
+    {},
+    {"rotate": 64, "float_columns": [3, 150], "activation": "gelu"},
+    {"bits": 4, "activation": "silu"},
+    {"block_size": 16},
+    {"block_size": 32},
+]:
+    layer = acl_py.Linear(weight, reals(70), **options)
+    show(f"Linear {options}", layer(x), layer(x[0]), layer.dequantize())
+corpus = integers(np.int8, 900, 75)
+for metric, count in itertools.product(["dot", "cosine", "l2"], [1, 20]):
+    show(f"topk {metric} {count}", *acl_py.topk(integers(np.uint8, count, 75), corpus, 7, metric=metric))
+show("symmetric", acl_py.matmul(corpus[:200], corpus[:200].T))
+show("small", acl_py.matmul(integers(np.uint8, 50, 5, 7), integers(np.int8, 50, 7, 9), a_zero_point=9))
