@@ -25,6 +25,7 @@ report = require_module("acl_py.opencl._report")
 RNG = np.random.default_rng(3)
 A, B = full_range(RNG, (20, 48), np.uint8), full_range(RNG, (48, 36), np.int8)
 PRODUCT = A.astype(np.int32) @ B
+QUICK_BUILDS = {"POCL_EXTRA_BUILD_FLAGS": "-cl-opt-disable"}
 SMALL_CALL = "acl_py.opencl.matmul(np.ones((1, 3), np.uint8), np.ones((3, 2), np.int8))"
 
 
@@ -183,7 +184,7 @@ import acl_py._cli, acl_py.opencl
 acl_py._cli.main(["info"])
 print({SMALL_CALL})
 """
-    assert re.search(r"\(default\).*\[\[3 3]]", run_python(script).stdout, re.DOTALL)
+    assert re.search(r"\(default\).*\[\[3 3]]", run_python(script, **QUICK_BUILDS).stdout, re.DOTALL)
 
 
 def test_environment_chooses_the_device(monkeypatch, queue):
@@ -249,7 +250,7 @@ if os.fork() == 0:
     os._exit(0)
 os.wait()
 """
-    done = run_python(script)
+    done = run_python(script, **QUICK_BUILDS)
     assert re.search(outcome, done.stdout), done.stderr
 
 

@@ -75,21 +75,13 @@ INLINE void draft_tensor_map(__local TensorMap *draft, __global const void *star
     hold_loads_in_place();
 }
 
-INLINE bool any_lane(int is_true)
+// For a whole warp.
+INLINE void publish_tensor_map(__global TensorMap *map, __local const TensorMap *draft)
 {
-    __asm__ volatile("{ .reg .pred p; setp.ne.s32 p, %0, 0; vote.sync.any.pred p, p, -1; selp.s32 %0, 1, 0, p; }"
-                     : "+r"(is_true));
-    return is_true;
-}
-
-// For a whole warp, whose lanes have read a word each of `map`. A repeated call finds it there, and saves a fence.
-INLINE void publish_tensor_map(__global TensorMap *map, __local const TensorMap *draft, uint old_word)
-{
-    if (any_lane(draft->words[get_local_id(0) % LANES] != old_word))
-        __asm__ volatile(HOPPER("tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned"
-                                " [%0], [%1], 128; cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;")
-                         : : "l"(map), "r"(LOCAL_ADDRESS(draft)) : "memory");
-    __asm__ volatile(HOPPER("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;") : : "l"(map) : "memory");
+    __asm__ volatile(HOPPER("tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned"
+                            " [%0], [%1], 128; cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;"
+                            "fence.proxy.tensormap::generic.acquire.gpu [%0], 128;")
+                     : : "l"(map), "r"(LOCAL_ADDRESS(draft)) : "memory");
 }
 
 // What lies outside the array arrives as zeros.

@@ -31,8 +31,6 @@ typedef struct {
 INLINE void fill_ring(__local Ring *ring, const Product *product, __global const uchar *a, __global const uint4 *b,
                       __global const long *tables, __global TensorMap *maps)
 {
-    const int lane = get_local_id(0) % LANES;
-    const uint2 old_words = (uint2)(maps[0].words[lane], maps[1].words[lane]);
     // Batches of A need not be evenly spaced, so its third axis steps by 16 bytes, and reaches any of them.
     draft_tensor_map(ring->drafts, a + product->a_start, (uint3)(product->k, product->m, INT_MAX),
                      (long2)(product->a_row_step, 16), (uint3)(STAGE_DEPTH, TILE_ROWS, 1), true);
@@ -40,9 +38,9 @@ INLINE void fill_ring(__local Ring *ring, const Product *product, __global const
     draft_tensor_map(ring->drafts + 1, b, (uint3)(BLOCK_BYTES / 8, product->b_matrices * panels, blocks),
                      (long2)(blocks * BLOCK_BYTES, BLOCK_BYTES), (uint3)(BLOCK_BYTES / 8, TILE_PANELS, STAGE_BLOCKS),
                      false);
-    publish_tensor_map(maps, ring->drafts, old_words.x);
-    publish_tensor_map(maps + 1, ring->drafts + 1, old_words.y);
-    if (lane != 0) return;
+    publish_tensor_map(maps, ring->drafts);
+    publish_tensor_map(maps + 1, ring->drafts + 1);
+    if (get_local_id(0) % LANES != 0) return;
 
     uint slot = 0, lap = 0;
     FOR_EACH_TILE(number, product) {
