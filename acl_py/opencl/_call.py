@@ -105,7 +105,7 @@ def _plan(
     return planner.plan, geometry._replace(folded_shape=folded_shape)
 
 
-def new_result(dispatcher: Dispatcher, result: Result, a: object, b: object) -> AnyArray:
+def new_result(dispatcher: Dispatcher, result: Result, a: object, b: object) -> Any:
     """It is on the device if an operand is, and then has that one's allocator."""
     resident = a if isinstance(a, Array) else b
     if not isinstance(resident, Array):

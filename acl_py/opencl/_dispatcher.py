@@ -79,7 +79,7 @@ class Dispatcher:
         """One queue may wait for another's event only once that queue is flushed."""
         # A queue that was released is flushed already, and strict drivers call it invalid.
         with contextlib.suppress(cl.LogicError):
-            queue = event.get_info(_QUEUE)
+            queue: Any = event.get_info(_QUEUE)
             if queue == self.queue:
                 return False
             if queue is not None:

@@ -54,7 +54,7 @@ def matmul(
     # Besides the arrays, `options` and `contents` hold everything that the checks and the plan depend on.
     contents: list[bytes] = []
     is_portable = is_portable_forced()
-    options = (
+    options: tuple[Any, ...] = (
         a_zero_point if type(a_zero_point) is int else _identify("a_zero_point", a_zero_point, contents),
         b_zero_point if type(b_zero_point) is int else _identify("b_zero_point", b_zero_point, contents),
         None if bias is None else _identify("bias", bias, contents),
@@ -87,8 +87,8 @@ def matmul(
     with dispatcher:
         call = dispatcher.calls.recall(key, contents)
         if call is None:
-            terms = {"a_zero_point": a_zero_point, "b_zero_point": b_zero_point, "bias": bias, "stage": stage}
-            terms |= {"dtype": dtype, "accumulate": accumulate}
+            terms: dict[str, Any] = {"a_zero_point": a_zero_point, "b_zero_point": b_zero_point, "bias": bias}
+            terms |= {"stage": stage, "dtype": dtype, "accumulate": accumulate}
             call = plan_call(dispatcher, Operands(a, b, target, in_place), layouts, is_portable, terms)
             if dispatcher.calls.recurs(key, contents):
                 dispatcher.calls.keep(key, contents, call, call.nbytes)

@@ -44,7 +44,7 @@ def plan_product(planner: Planner, method: Method, a: View, b: Panels, out: View
         planner.launch(kernel, groups, slots, ())
 
     signs = (("A_SIGNED", int(a.dtype.kind == "i")), ("B_SIGNED", int(b.dtype.kind == "i")))
-    finishing = (("OUT", C_TYPES[out.dtype]), ("SPLIT", 0), *form.options)
+    finishing: Options = (("OUT", C_TYPES[out.dtype]), ("SPLIT", 0), *form.options)
     if splits == 1:
         launch(method, batches, (*signs, *finishing))
     else:

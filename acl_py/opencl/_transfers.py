@@ -1,6 +1,6 @@
 """How NumPy and pyopencl arrays become the buffers that their views describe, and get their results."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyopencl as cl
@@ -46,7 +46,7 @@ def input_buffer_apart(dispatcher: Dispatcher, array: AnyArray, output: Any) -> 
     if not isinstance(buffer, cl.MemoryObjectHolder) or not _may_overlap(buffer, output):
         return buffer
     copy, wait_for = dispatcher.scratch(buffer.size), dispatcher.events_to_wait_for(events_of(array))
-    cl.enqueue_copy(dispatcher.queue, copy, buffer, byte_count=buffer.size, wait_for=wait_for)
+    cl.enqueue_copy(dispatcher.queue, copy, cast(cl.Buffer, buffer), byte_count=buffer.size, wait_for=wait_for)
     return copy
 
 
@@ -87,7 +87,7 @@ def can_read_in_place(array: AnyArray, out: AnyArray | None) -> bool:
     buffer = array.base_data
     return (
         isinstance(buffer, cl.MemoryObjectHolder)
-        and not buffer.get_info(_FLAGS) & _USE_HOST_PTR
+        and not cast(int, buffer.get_info(_FLAGS)) & _USE_HOST_PTR
         and not (isinstance(out, Array) and _may_overlap(buffer, out.base_data))
     )
 
