@@ -50,9 +50,11 @@ class Route(NamedTuple):
 
 
 ROUTES = {
-    "tiny": Route("tiny", 19, 37, 23, packed=True),
+    "tiny": Route("tiny", 19, 37, 43, packed=True),
     "small": Route("small", 3, 5, 7),
     "shallow": Route("small", 301, 19, 3),
+    "shallow-packed": Route("small", 301, 19, 3, packed=True),
+    "shallow-transposed": Route("small", 2, 301, 5, b_order="F"),
     "blocks": Route("grid", 37, 83, 69),
     "blocks-transposed": Route("grid", 37, 83, 69, "F", "F"),
     "blocks-packed": Route("grid", 37, 83, 69, packed=True),

@@ -2,7 +2,7 @@
 
 from libc.string cimport memcpy
 
-from acl_py._engine._costs cimport NEITHER, in_place_side, prefers_swap
+from acl_py._engine._costs cimport MOST_VECTORS, NEITHER, READS_BOTH, in_place_side, prefers_swap
 from acl_py._engine._product cimport (
     A,
     A_ZERO,
@@ -183,14 +183,18 @@ cdef void _fold(Product* product, const acl_isa* isa, GatheredRows* gathered, bi
     _fold_in_runs(product, isa, gathered)
 
 
-cdef void _use_plain_columns(Product* product) noexcept nogil:
+cdef void _try_plain_copy(Product* product, const acl_isa* isa) noexcept nogil:
+    """Unpacks B, if it is a few vectors against many rows or the in-place route would then take the product."""
     cdef const Packed* packed = product.packed
-    cdef Py_ssize_t size = size_of(packed.element)
+    cdef View panels = product.views.of[<int>B]
     cdef int axis
+    product.views.of[<int>B], product.packed = packed.plain, NULL
+    if not (product.n <= MOST_VECTORS and product.n < product.m) and in_place_side(product, isa) != READS_BOTH:
+        product.views.of[<int>B], product.packed = panels, packed
+        return
     for axis in range(product.batch_axes):
         product.batch_strides[axis][<int>B] //= packed.panels * packed.panel_stride
-        product.batch_strides[axis][<int>B] *= packed.k * packed.n * size
-    product.views.of[<int>B], product.packed = View(packed.columns, size, packed.k * size), NULL
+        product.batch_strides[axis][<int>B] *= packed.k * packed.n * size_of(packed.element)
 
 
 cdef bint _match(const Product* product, int per_row, int per_col) noexcept nogil:
@@ -223,8 +227,8 @@ cdef bint _is_symmetric(const Product* product) noexcept nogil:
 
 cdef void arrange(Product* product, const acl_isa* isa, GatheredRows* gathered, bint keeps_order) noexcept nogil:
     """For a product that is not empty. `gathered` must last as long as it does. With `keeps_order`, B stays B."""
-    if product.packed and product.packed.columns and not product.rows and product.m > product.n:
-        _use_plain_columns(product)
+    if product.packed and product.packed.plain.data and not product.rows:
+        _try_plain_copy(product, isa)
     if product.batch_axes:
         _fold(product, isa, gathered, keeps_order)
     if keeps_order or product.packed or product.rows:

@@ -72,7 +72,8 @@ cdef inline double _time_on_tiles(const Product* product, const acl_isa* isa, co
 cdef inline double _time_if_small(const Product* product, const acl_isa* isa, const Shape* shape) noexcept nogil:
     cdef double time = <double>shape.m * round_up(shape.n, isa.loops.lanes) * shape.k / (5000.0 * isa.loops.lanes)
     time += shape.m * (0.0007 * ceil_div(shape.n, 16) + (0 if shape.a.row_stride == shape.k else 0.001))
-    time += _moving(shape.m, shape.k, 1, shape.a, 1 / 20000.0) + _moving(shape.k, shape.n, 1, shape.b, 1 / 12000.0)
+    time += _moving(shape.m, shape.k, 1, shape.a, 1 / 20000.0)
+    time += _moving(round_up(shape.k, 16) if shape.b.row_stride == 1 else shape.k, shape.n, 1, shape.b, 1 / 12000.0)
     return time + 2 * _moving(shape.m, shape.n, product.stage.out_size, shape.out, 0)
 
 

@@ -8,7 +8,7 @@ from libc.string cimport memcpy, memset
 
 from acl_py._engine._blocks cimport spaced
 from acl_py._engine._costs cimport MOST_VECTORS, plain_method
-from acl_py._engine._product cimport B, FLOAT32, UINT8, Views, element_at, locate_batch, size_of
+from acl_py._engine._product cimport B, FLOAT32, UINT8, View, Views, element_at, locate_batch, size_of
 from acl_py._engine._rules cimport b_shift_of, flip_of
 from acl_py._ukernels._contract cimport (
     ACL_DEPTH_ALIGN,
@@ -35,6 +35,8 @@ cdef enum:
     SAMPLED_PANELS = 16
     SAMPLE_WORDS = 512
     BYTES_PER_MICROSECOND = 4000
+    SHALLOW_DEPTH = 32        # and columns, up to which a plain copy is kept for the in-place route
+    SHALLOW_COLS = 4096
     SIZE_LIMIT_PERCENT = 115  # of the plain matrix, for which outliers may use what padding leaves
     SIZE_LIMIT_FROM = 256     # K and N; padding alone may exceed the limit in a smaller matrix
 
@@ -127,9 +129,12 @@ cdef void _pack_part(void* argument, const Extent* part, int thread_id, int team
                       &sums[0] if packed.sums else NULL)
         for i in range(cols if packed.sums else 0):
             packed.sums[panels.start * method.nr + i] += sums[i]
-        if packed.columns:
-            packed.isa.loops.copy(&source, packed.columns + size * (matrix * packed.n * packed.k + depth),
-                                  size * packed.k, size, size)
+        if packed.plain.data:
+            packed.isa.loops.copy(
+                &source, packed.plain.data + size * matrix * packed.n * packed.k + depth * packed.plain.row_stride
+                + panels.start % packed.panels * method.nr * packed.plain.col_stride,
+                packed.plain.col_stride, packed.plain.row_stride, size,
+            )
         depth += DEPTH_PER_STEP
     for i in range(panels.start, panels.end if method.split else 0):
         packed.outlier_starts[i + 1] = method.split(packed.data + i * packed.panel_stride, packed.k, NULL)
@@ -143,13 +148,20 @@ cdef void _split_part(void* argument, const Extent* part, int thread_id, int tea
         packed.method.split(packed.data + i * packed.panel_stride, packed.k, packed.outliers + packed.outlier_starts[i])
 
 
-cdef Py_ssize_t _columns_size(const Packed* packed) noexcept nogil:
-    return packed.count * packed.n * packed.k * size_of(packed.element) if packed.n <= MOST_VECTORS else 0
+cdef Py_ssize_t _plain_size(const Packed* packed) noexcept nogil:
+    cdef bint is_shallow = packed.element != FLOAT32 and packed.k <= SHALLOW_DEPTH and packed.n <= SHALLOW_COLS
+    return packed.count * packed.n * packed.k * size_of(packed.element) if packed.n <= MOST_VECTORS or is_shallow else 0
+
+
+cdef View _plain_view(const Packed* packed, char* memory) noexcept nogil:
+    """A narrow matrix by columns, and a shallow one by rows."""
+    cdef Py_ssize_t size = size_of(packed.element)
+    return View(memory, size, packed.k * size) if packed.n <= MOST_VECTORS else View(memory, packed.n * size, size)
 
 
 cdef Py_ssize_t packed_nbytes(const Packed* packed) noexcept nogil:
     return (packed_size(packed) + packed_outlier_count(packed) * sizeof(acl_outlier)
-            + (_columns_size(packed) if packed.columns else 0))
+            + (_plain_size(packed) if packed.plain.data else 0))
 
 
 cdef Py_ssize_t packed_outlier_count(const Packed* packed) noexcept nogil:
@@ -214,11 +226,11 @@ cdef Status packed_create(Packed* packed, const Product* source, int threads, bi
         method = guarded[0] if guarded else NULL
         packed_describe(packed, source, isa, method)
         if not method or _looks_safe_enough(packed, source):
-            memory = allocate(packed_size(packed) + _columns_size(packed)) if packed_size(packed) >= 0 else NULL
+            memory = allocate(packed_size(packed) + _plain_size(packed)) if packed_size(packed) >= 0 else NULL
             if not memory:
                 return NO_MEMORY
             packed_place(packed, memory)
-            packed.columns = memory + packed_size(packed) if _columns_size(packed) else NULL
+            packed.plain = _plain_view(packed, memory + packed_size(packed) if _plain_size(packed) else NULL)
             status = packed_fill(packed, source, threads, polls_signals)
             if status == OK and (packed.outliers or not method):
                 return OK

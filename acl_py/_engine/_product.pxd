@@ -73,7 +73,7 @@ cdef struct Packed:
     int64_t* sums                    # of each column, padding included; NULL unless the method sums integers
     int64_t* outlier_starts          # NULL unless the method is a guarded one
     acl_outlier* outliers
-    char* columns                    # NULL, or a plain copy of a matrix too narrow for any tile, column by column
+    View plain                       # NULL, or a copy of a matrix that is too narrow or shallow for any tile
 
 # A source of A, which makes a block of rows over all of K when the nest needs it. Embed it first in your struct.
 cdef struct Rows:

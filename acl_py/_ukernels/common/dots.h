@@ -50,11 +50,13 @@ ACL_INLINE void dots_of_lines(const dots_job *job, ptrdiff_t line, ptrdiff_t apa
     const ptrdiff_t stride = apart * m->line_stride;
     /* Where the lines are short and have gaps between them, what comes next is a later line. */
     const ptrdiff_t ahead = m->depth < 8 * DOTS_AHEAD ? (DOTS_AHEAD / m->depth + 1) * m->line_stride : DOTS_AHEAD;
+    /* With narrow vectors the loop is too busy to afford prefetching what the hardware would. */
+    const int prefetches = LANES == 16 || m->line_stride != m->depth;
     vuint acc[2 * DOTS_STREAMS] = {{0}};
     vuint *const squares = acc + kind.has_sums * count;
     ptrdiff_t depth = 0;
     for (; depth + DOTS_STEP <= m->depth; depth += DOTS_STEP) {
-        if (depth % 64 == 0)
+        if (prefetches && depth % 64 == 0)
             ACL_UNROLL for (int i = 0; i < count; i++) __builtin_prefetch(from + i * stride + depth + ahead);
         dots_step(job, from, stride, depth, splat_int(-1), acc, squares, count, kind);
     }

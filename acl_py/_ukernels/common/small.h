@@ -78,9 +78,18 @@ ACL_INLINE void centre_chunk(const acl_source *b, const small_operand *o, ptrdif
         return;
     }
     char pairs[ACL_SMALL_DEPTH / 2][2 * CHUNK];
-    if (b->depth_stride == 1)
-        copy(&(acl_source){from, cols, whole, b->line_stride, 2}, pairs[0], 2, 2 * CHUNK, 2);
-    for (ptrdiff_t d = b->depth_stride == 1 ? 2 * whole : 0; d < b->depth; d++)
+    /* Whole squares transpose far faster than single pairs, so short columns are read on into the next. */
+    const int reads_on = cols == CHUNK && b->line_stride > 0 && b->line_stride < 4096 &&
+                         can_read_on(from + (CHUNK - 1) * b->line_stride, o->last, (b->depth + 15) & -16);
+    ptrdiff_t copied = 0;
+    if (b->depth_stride == 1 && reads_on)
+        for (; 2 * copied < b->depth; copied += 8)
+            ACL_UNROLL for (int i = 0; i < CHUNK; i += 8)
+                transpose_square(pairs[copied] + 2 * i, 2 * CHUNK, from + i * b->line_stride + 2 * copied,
+                                 b->line_stride, 2);
+    else if (b->depth_stride == 1)
+        copy(&(acl_source){from, cols, copied = whole, b->line_stride, 2}, pairs[0], 2, 2 * CHUNK, 2);
+    for (ptrdiff_t d = 2 * copied; d < b->depth; d++)
         for (ptrdiff_t i = 0; i < cols; i++) pairs[d / 2][2 * i + d % 2] = from[i * b->line_stride + d * b->depth_stride];
     for (ptrdiff_t pair = 0; 2 * pair < b->depth; pair++)
         centre_pairs(o, to + pair * PAIR_BYTES, pairs[pair], pair < whole ? -1 : 0xFFFF, vectors);
