@@ -129,7 +129,7 @@ static const acl_method row_quads = {ROW, .name = "avx2-quads", .multiply = mult
 
 const acl_method acl_avx2_pairs = {
     PANEL, .name = "avx2-pairs", .multiply = multiply_pairs, .thin = &row_pairs,
-    .split = acl_avx2_split_pairs, .max_outlier_share = 0.04,
+    .split = acl_avx2_split_pairs, .max_outlier_share = 0.03,
 };
 
 const acl_method acl_avx2_quads = {
