@@ -9,6 +9,7 @@ import pyopencl as cl
 
 from . import _fork
 
+PORTABLE_VARIABLE = "ACL_PY_OPENCL_PORTABLE"
 _default_queue_lock = threading.Lock()
 
 
@@ -103,4 +104,4 @@ def best_instructions(device: cl.Device) -> Instructions:
 
 
 def is_portable_forced() -> bool:
-    return os.environ.get("ACL_PY_OPENCL_PORTABLE", "") not in ("", "0")
+    return os.environ.get(PORTABLE_VARIABLE, "") not in ("", "0")

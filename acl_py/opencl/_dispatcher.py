@@ -44,7 +44,7 @@ class Dispatcher:
         self.compute_units = self.device.max_compute_units
         self.instructions = best_instructions(self.device)
         self.calls = Memo()
-        self._last_event: cl.Event | None = None
+        self.last_event: cl.Event | None = None
         # The pool rounds sizes up, which near the device's limit would exceed it.
         self._largest_pooled = self.device.max_mem_alloc_size // 2
         self._idle_scratch_limit = self.device.global_mem_size * _IDLE_SCRATCH_SHARE
@@ -57,7 +57,7 @@ class Dispatcher:
         """Enqueue the launches, at least one, after the events, and return the event of the last."""
         wait_for = self.events_to_wait_for(event_lists) or None
         for kernel, size, arguments, token in launches:
-            event = self._last_event = kernel.enqueue(self.queue, size, arguments, token, wait_for)
+            event = self.last_event = kernel.enqueue(self.queue, size, arguments, token, wait_for)
             wait_for = None
         return event
 
@@ -65,7 +65,7 @@ class Dispatcher:
         """Return those that the queue's order does not cover, and drop from the lists those that have completed."""
         foreign = []
         for events in event_lists:
-            if not events or (len(events) == 1 and events[0] is self._last_event):
+            if not events or (len(events) == 1 and events[0] is self.last_event):
                 continue
             for event in events[:]:
                 if event.get_info(_STATUS) == _COMPLETE:

@@ -51,9 +51,8 @@ def matmul(
     # A launch takes about 10 microseconds, and so does a small product: every step on the way there counts.
     if threads is not None:
         read_threads(threads)
-    # Besides the arrays, `options` and `contents` hold everything that the checks and the plan depend on.
+    # Besides the arrays and the environment, `options` and `contents` hold all that the checks and the plan depend on.
     contents: list[bytes] = []
-    is_portable = is_portable_forced()
     options: tuple[Any, ...] = (
         a_zero_point if type(a_zero_point) is int else _identify("a_zero_point", a_zero_point, contents),
         b_zero_point if type(b_zero_point) is int else _identify("b_zero_point", b_zero_point, contents),
@@ -62,7 +61,6 @@ def matmul(
         dtype,
         accumulate,
         type(accumulate),
-        is_portable,
     )
     if out is not None and replay(a, b, out, queue, options, contents):
         return out
@@ -83,7 +81,8 @@ def matmul(
         _note("out", target, residents, events),
         in_place,
     )
-    dispatcher, key = choose_dispatcher(queue, residents), (layouts, options)
+    dispatcher, is_portable = choose_dispatcher(queue, residents), is_portable_forced()
+    key = layouts, options, is_portable
     with dispatcher:
         call = dispatcher.calls.recall(key, contents)
         if call is None:

@@ -62,7 +62,7 @@ def output_buffer(dispatcher: Dispatcher, array: AnyArray, keep_contents: bool) 
 def deliver(dispatcher: Dispatcher, buffer: Any, destination: AnyArray, written: cl.Event) -> None:
     """Hand a kernel's output to its array. The kernel must have waited for the array's events."""
     if isinstance(destination, Array):
-        note_written(destination, written)
+        note_written(destination.events, written)
     elif destination.flags.c_contiguous:
         dispatcher.download(destination, buffer)
     else:
@@ -71,9 +71,8 @@ def deliver(dispatcher: Dispatcher, buffer: Any, destination: AnyArray, written:
         _slabs.copy_into(destination, dense)
 
 
-def note_written(array: Array, written: cl.Event) -> None:
+def note_written(events: Events, written: cl.Event) -> None:
     # Array.add_event waits once a dozen have gathered, and so does dropping the event of a host copy.
-    events = array.events
     if len(events) == 1 and type(events[0]) is cl.Event:
         events[:] = (written,)
     else:

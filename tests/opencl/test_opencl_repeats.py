@@ -71,6 +71,35 @@ def test_values_may_change_in_place(arrays):
             check(arrays, OTHER_A, times=3, bias=bias, a_zero_point=zero_points)
 
 
+def test_repeat_notices_the_portable_switch(arrays, monkeypatch):
+    monkeypatch.delenv("ACL_PY_OPENCL_PORTABLE", raising=False)
+    check(arrays, A)
+    monkeypatch.setenv("ACL_PY_OPENCL_PORTABLE", "1")
+    monkeypatch.delattr(front, "plan_call")
+    with pytest.raises(NameError, match="plan_call"):
+        check(arrays, A)
+
+
+@pytest.mark.parametrize("gated", [0, 2], ids=["a", "out"])
+def test_repeats_keep_their_order_and_wait_for_other_queues(arrays, gated):
+    a, b, out = arrays
+    for _ in range(6):
+        opencl.matmul(a, b, out=out, accumulate=True)
+    assert_same_bits(out.get(), 6 * (A.astype(np.int32) @ B))
+
+    other, gate = cl.CommandQueue(a.context), cl.UserEvent(a.context)
+    source = on_device(OTHER_A if gated == 0 else np.ones(out.shape, np.int32))
+    arrays[gated].add_event(cl.enqueue_copy(other, arrays[gated].data, source.data, wait_for=[gate]))
+    try:
+        opencl.matmul(a, b, out=out, accumulate=True)
+        a.queue.flush()
+        assert out.events[-1].command_execution_status != cl.command_execution_status.COMPLETE
+    finally:
+        gate.set_status(cl.command_execution_status.COMPLETE)
+    product = A.astype(np.int32) @ B
+    assert_same_bits(out.get(), 6 * product + OTHER_A.astype(np.int32) @ B if gated == 0 else 1 + product)
+
+
 def test_arrays_and_queue_may_change(arrays):
     a = arrays[0]
     check(arrays, A)

@@ -1,0 +1,20 @@
+from collections.abc import Hashable
+
+from pyopencl.array import Array
+
+from ._call import Call
+from ._dispatcher import Dispatcher, Launch
+from ._packed_matrix import PackedMatrix
+
+def replay(a: object, b: object, out: object, queue: object, options: Hashable, contents: list[bytes]) -> bool: ...
+def record(
+    a: Array,
+    b: PackedMatrix,
+    out: Array,
+    queue: object,
+    options: Hashable,
+    contents: list[bytes],
+    dispatcher: Dispatcher,
+    call: Call,
+    launches: list[Launch],
+) -> None: ...
