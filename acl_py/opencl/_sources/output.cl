@@ -115,7 +115,9 @@ INLINE float4 apply_curve(__global const long *curve, float4 x)
 #pragma unroll
     for (int term = 1; term < CURVE_TERMS; term++)
         tail = fma(tail, size, look_up(curve + 3 + term * CURVE_PIECES, piece));
-    return fma(-size, tail, at_least(x, 0));
+    // Mesa's fma drops a zero addend, and with it the sign of a zero result.
+    const float4 ramp = at_least(x, 0), result = fma(-size, tail, ramp);
+    return as_int4(ramp) == 0 && (size == 0 || tail == 0) ? (float4)0 : result;
 }
 
 INLINE OUT4 apply_stage(const Product *product, TOTAL4 total, RowTerms row, const ColumnTerms *columns)
