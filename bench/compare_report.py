@@ -49,30 +49,22 @@ class Result:
         )
 
 
-def _cell(result: Result) -> str:
-    ceiling = "" if result.ceiling_share is None else f", {result.ceiling_share:.0%}"
-    mark = "" if result.kind == "float32" else f" {result.peer[0]}{'†' * (result.peer in result.wrong)}"
-    return f"**{result.ratio:.2f}**{mark} ({result.our_gops:.0f}{ceiling})"
-
-
 def _columns(results: list[Result], threads: int) -> dict[str, list[Result]]:
     columns = {kind: [one for one in results if (one.kind, one.threads) == (kind, threads)] for kind in KINDS}
     return {KINDS[kind].title: column for kind, column in columns.items() if column}
 
 
 def format_tables(results: list[Result]) -> str:
-    lines = []
-    for threads in sorted({result.threads for result in results}):
-        columns = _columns(results, threads)
-        rows = [[f"{threads} thread{'s' * (threads > 1)}, M×N×K", *columns], ["---"] * (1 + len(columns))]
-        rows += [[row[0].shape.replace("x", "×"), *map(_cell, row)] for row in zip(*columns.values(), strict=True)]
-        for name, summary in ("geometric mean", statistics.geometric_mean), ("worst", min):
-            rows.append([name, *(f"**{summary([one.ratio for one in column]):.2f}**" for column in columns.values())])
-        lines += [f"| {' | '.join(row)} |" for row in rows] + [""]
-    lines.append(
-        "A cell has the fastest peer's time over ours (our slowest sign pair or layout), that peer (O: ONNX Runtime,\n"
-        "N: NumKong, P: PyTorch; †: its result was wrong), then our GOPS and our share of the ceiling.\n"
-    )
+    """One small table, and who was wrong. Each shape's own figures are in the chart and the JSON."""
+    rows = [["B, and the peers that count", "threads", "geometric mean", "worst", "worst shape, against"], ["---"] * 5]
+    for kind, (title, _) in KINDS.items():
+        for threads in sorted({result.threads for result in results}):
+            if column := [one for one in results if (one.kind, one.threads) == (kind, threads)]:
+                mean = statistics.geometric_mean(one.ratio for one in column)
+                worst = min(column, key=lambda one: one.ratio)
+                against = f"{worst.shape.replace('x', '×')}, {worst.peer}{' (wrong)' * (worst.peer in worst.wrong)}"
+                rows.append([title, str(threads), f"{mean:.2f}", f"{worst.ratio:.2f}", against])
+    lines = [*(f"| {' | '.join(row)} |" for row in rows), ""]
     for kind, (title, _) in KINDS.items():
         if wrong := sorted({name for result in results if result.kind == kind for name in result.wrong}):
             lines.append(f"- Wrong results ({title.partition(',')[0]}): {', '.join(wrong)}.")
@@ -99,6 +91,8 @@ def draw_chart(results: list[Result], title: str, path: Path) -> None:
         axes.set_title(panel, fontsize=10)
         axes.axvline(1, color="black", linewidth=0.8)
     axes.legend(loc="lower right", fontsize=8)
-    figure.suptitle(f"Speed of acl_py over the fastest peer: {title}", fontsize=11)
+    peers = sorted({name.split()[0].rstrip(",") for one in results for name in one.gops if name not in one.ratios})
+    names = ", ".join(peers).replace("ONNX", "ONNX Runtime")
+    figure.suptitle(f"Speed of acl_py over the fastest of {names}\n{title}", fontsize=11)
     with rc_context({"svg.fonttype": "none"}):
         figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)

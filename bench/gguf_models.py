@@ -73,7 +73,9 @@ def main(folder: Path) -> None:
             loaded = type(model)(model.config)
         ours = predictions(acl_py.torch.load(loaded, path)(ids).logits)
         exact = predictions(in_float32(loaded, model)(ids).logits)
-        theirs = predictions(llama_cpp_peer.logits(library, path, ids[0].int().numpy(), torch.get_num_threads()))
+        peer = llama_cpp_peer.Model(library, path)
+        peer.set_threads(torch.get_num_threads())
+        theirs = predictions(peer.all_logits(ids[0].int().numpy()))
         apart, our_error, their_error = divergence(theirs, ours), divergence(exact, ours), divergence(exact, theirs)
         print(
             f"| {kind} | {cost(original, ours, ids)} | {apart:.4f} | {our_error:.4f} | {their_error:.4f} |", flush=True

@@ -1,4 +1,4 @@
-"""A Llama of transformers as a GGUF file, and llama.cpp's own predictions from such a file."""
+"""A Llama of transformers as a GGUF file, and llama.cpp's own runs of such a file."""
 
 import ctypes
 import json
@@ -57,34 +57,44 @@ class _Batch(ctypes.Structure):
     )
 
 
-def logits(library: Path, path: Path, tokens: NDArray[np.int32], threads: int) -> NDArray[np.float32]:
-    """After each of up to 512 tokens. `library` is libllama."""
-    loaded = ctypes.CDLL(str(library))
+_SILENT = ctypes.CFUNCTYPE(None)(lambda: None)
 
-    def call(name: str, *arguments: Any, returns: Any = c_void_p) -> Any:
-        function = loaded[f"llama_{name}"]
+
+class Model:
+    """A GGUF file in libllama, with room for 512 tokens."""
+
+    def __init__(self, library: Path, path: Path) -> None:
+        self._library = ctypes.CDLL(str(library))
+        self._call("log_set", _SILENT, None)
+        self._call("backend_init")
+        model = self._call("model_load_from_file", bytes(path), self._call("model_default_params", returns=_Options))
+        options = self._call("context_default_params", returns=_Options)
+        self._context = model and self._call("init_from_model", model, options)
+        if not self._context:
+            raise SystemExit(f"llama.cpp could not load {path}")
+        self._words = self._call("vocab_n_tokens", self._call("model_get_vocab", model), returns=c_int32)
+
+    def _call(self, name: str, *arguments: Any, returns: Any = c_void_p) -> Any:
+        function = self._library[f"llama_{name}"]
         function.restype = returns
         result = function(*arguments)
         return c_void_p(result) if returns is c_void_p else result
 
-    silent = ctypes.CFUNCTYPE(None)(lambda: None)
-    call("log_set", silent, None)
-    call("backend_init")
-    model = call("model_load_from_file", bytes(path), call("model_default_params", returns=_Options))
-    context = model and call("init_from_model", model, call("context_default_params", returns=_Options))
-    if not context:
-        raise SystemExit(f"llama.cpp could not load {path}")
-    call("set_n_threads", context, threads, threads)
-    words = call("vocab_n_tokens", call("model_get_vocab", model), returns=c_int32)
-    result, wanted = np.empty((len(tokens), words), np.float32), np.ones(TOKENS_AT_ONCE, np.int8)
-    for first in range(0, len(tokens), TOKENS_AT_ONCE):
-        some = tokens[first : first + TOKENS_AT_ONCE]
-        batch = _Batch(len(some), some.ctypes.data, wants_logits=wanted.ctypes.data)
-        if call("decode", context, batch, returns=c_int32):
-            raise SystemExit(f"llama.cpp could not run {path}")
-        found = call("get_logits", context, returns=ctypes.POINTER(ctypes.c_float))
-        result[first : first + len(some)] = np.ctypeslib.as_array(found, (len(some), words))
-    call("free", context)
-    call("model_free", model)
-    call("log_set", None, None)
-    return result
+    def set_threads(self, threads: int) -> None:
+        self._call("set_n_threads", self._context, threads, threads)
+
+    def forget_from(self, position: int) -> None:
+        self._call("memory_seq_rm", self._call("get_memory", self._context), 0, position, -1)
+
+    def read(self, tokens: NDArray[np.int32], kept: int = 1) -> NDArray[np.float32]:
+        """Return the logits after each of the last `kept` tokens, which last until the next call."""
+        wanted = np.arange(len(tokens)) >= len(tokens) - kept
+        batch = _Batch(len(tokens), tokens.ctypes.data, wants_logits=wanted.ctypes.data)
+        if self._call("decode", self._context, batch, returns=c_int32):
+            raise SystemExit("llama.cpp could not run the model")
+        found = self._call("get_logits", self._context, returns=ctypes.POINTER(ctypes.c_float))
+        return np.ctypeslib.as_array(found, (kept, self._words))
+
+    def all_logits(self, tokens: NDArray[np.int32]) -> NDArray[np.float32]:
+        parts = np.split(tokens, range(TOKENS_AT_ONCE, len(tokens), TOKENS_AT_ONCE))
+        return np.concatenate([self.read(some, len(some)).copy() for some in parts])

@@ -1,7 +1,6 @@
 """SmolLM2-135M through acl_py.torch: tokens a second, the cost of a call, and loading."""
 
 import argparse
-import json
 import statistics
 import subprocess
 import sys
@@ -12,6 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import llama_cpp_peer
+import numpy as np
 import torch
 from interleave import interleave, median_ratio
 from transformers import AutoConfig, AutoModelForCausalLM
@@ -43,6 +44,16 @@ def generate(model: Any, output: Any) -> None:
     cache.crop(-NEW_TOKENS)
 
 
+def run_llama_cpp(peer: llama_cpp_peer.Model, phase: str) -> Any:
+    """Generation follows on from the last prompt."""
+    tokens = PROMPT[0].int().numpy()
+    peer.forget_from(0 if phase == "prompt" else len(tokens))
+    logits = peer.read(tokens if phase == "prompt" else tokens[-1:])
+    for _ in range(0 if phase == "prompt" else NEW_TOKENS - 1):
+        logits = peer.read(logits.argmax(1).astype(np.int32))
+    return logits
+
+
 def our_share(model: Any, run: Any) -> float:
     """Of the time, inside the quantized modules."""
     stamps: list[float] = []
@@ -71,7 +82,11 @@ def tokens(options: argparse.Namespace) -> None:
     true = outputs[options.floats[0]].logits.float().softmax(-1)
     if any((output.logits.float().softmax(-1) - true).abs().sum() > 0.3 for output in outputs.values()):
         sys.exit("the models disagree")
+    files = options.llama_cpp[1:]
+    peers = {f"llama.cpp {file.stem}": llama_cpp_peer.Model(options.llama_cpp[0], file) for file in files}
     for threads in options.threads:
+        for peer in peers.values():
+            peer.set_threads(threads)
         torch.set_num_threads(threads)
         acl_py.set_num_threads(threads)
         for phase, count in ("prompt", PROMPT.numel()), ("generation", NEW_TOKENS):
@@ -79,16 +94,12 @@ def tokens(options: argparse.Namespace) -> None:
                 name: partial(read_prompt, model) if phase == "prompt" else partial(generate, model, outputs[name])
                 for name, model in models.items()
             }
+            runs |= {name: partial(run_llama_cpp, peer, phase) for name, peer in peers.items()}
             times = interleave(runs, options.rounds, threads > 1)
             for name, seconds in times.items():
                 line = f"{threads} threads, {phase}, {name}: {count / statistics.median(seconds):.1f} tokens/s, "
                 line += f"{median_ratio(times[options.floats[0]], seconds):.2f} × {options.floats[0]}"
                 print(line + (f", {our_share(models[name], runs[name]):.0%} ours" if "acl_py" in name else ""))
-        if options.llama_cpp:
-            program, file = options.llama_cpp
-            command = [program, "-m", file, "-p", "128", "-n", "16", "-t", str(threads), "-r", "3", "-o", "json"]
-            prompt, generation = (run["avg_ts"] for run in json.loads(subprocess.check_output(command)))
-            print(f"{threads} threads, llama.cpp: prompt {prompt:.1f}, generation {generation:.1f} tokens/s")
 
 
 def call(options: argparse.Namespace) -> None:
@@ -133,7 +144,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--floats", nargs="+", default=["float32", "bfloat16"], help="the first is the baseline")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--llama-cpp", nargs=2, metavar=("LLAMA_BENCH", "GGUF"))
+    parser.add_argument("--llama-cpp", nargs="+", type=Path, default=[], help="a native libllama, then GGUF files")
     parser.add_argument("--file", help="for load: a saved SmolLM2")
     options = parser.parse_args()
     print(f"{cpu_name()}, {acl_py.current_isa()}")

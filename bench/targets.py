@@ -1,4 +1,4 @@
-"""Costs that the comparison with peers does not show: stages, Linear, scaling, batches and scratch memory."""
+"""Costs that the comparison with peers does not show: stages, Linear, scaling, batches, symmetry and memory."""
 
 import argparse
 import resource
@@ -103,6 +103,27 @@ def batches() -> Rows:
     yield "10,000 batched 16³ products on 1 and 2 threads", f"{' and '.join(times)} ms"
 
 
+def symmetry() -> Rows:
+    genotypes = _rng.integers(0, 3, (3000, 50_000), np.uint8)
+    square, floats = genotypes[:1000, :1000].copy(), _rng.standard_normal((1000, 1000), np.float32)
+    product: Callable[..., Array]
+    for name, product, x, rounds in [
+        ("matmul(x, x.T) of 3,000 × 50,000 genotypes", acl_py.matmul, genotypes, 3),
+        ("matmul(x, x.T) of 1000²", acl_py.matmul, square, 21),
+        ("matmul(x.T, x) of 1000²", acl_py.matmul, square.T, 21),
+        ("gemm(x, x.T) of 1000²", acl_py.gemm, floats, 21),
+    ]:
+        out = product(x, x.T)
+        _check(out[:, ::20], x, x[::20].T, error=1e-2)
+        general, symmetric = (partial(product, x, other.T, out=out, threads=1) for other in (x.copy("K"), x))
+        yield f"{name}, speed over a general product", f"{_ratio(general, symmetric, rounds):.2f}"
+    piece, total = genotypes[:, :500], np.zeros((3000, 3000), np.int32)
+    add = partial(acl_py.matmul, piece, piece.T, out=total, threads=1)
+    _check(add(accumulate="checked"), piece, piece.T)
+    ratio = _ratio(partial(add, accumulate="checked"), partial(add, accumulate=True), 15)
+    yield 'accumulate="checked" over True, time for 500 columns of those genotypes', f"{ratio:.2f}"
+
+
 def _print_scratch() -> None:
     a, b = _operands(8192, 8192, 8192)
     out = np.ones((8192, 8192), np.int32)
@@ -120,7 +141,7 @@ def memory() -> Rows:
 
 def main() -> None:
     # Memory comes first, since a child inherits its parent's peak.
-    groups = {group.__name__: group for group in (memory, stages, linear, scaling, threshold, batches)}
+    groups = {group.__name__: group for group in (memory, stages, linear, scaling, threshold, batches, symmetry)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=groups, default=groups)
     parser.add_argument("--scratch", action="store_true", help=argparse.SUPPRESS)

@@ -194,3 +194,27 @@ def test_a_value_that_is_not_finite_is_found_anywhere(isa, bad):
         for call in calls:
             with pytest.raises(ValueError, match=r"^x holds NaN or infinity"):
                 call(x)
+
+
+def endless(dtype):
+    return np.broadcast_to(np.ones((), dtype), 10**12)
+
+
+BYTES = np.ones((3, 3), np.int8)
+ENDLESS = {
+    "bias": lambda: acl_py.matmul(BYTES, BYTES, bias=endless(np.int64)),
+    "a_zero_point": lambda: acl_py.matmul(BYTES, BYTES, a_zero_point=endless(np.int64)),
+    "b_scale": lambda: acl_py.matmul(BYTES, BYTES, stage=Dequantize(1, endless(float))),
+    "scale of Requantize": lambda: acl_py.matmul(BYTES, BYTES, stage=Requantize(endless(float), rounding="ruy")),
+    "scale of quantize": lambda: acl_py.quantize(np.ones(3), scale=endless(float), axis=0),
+    "bias of gemm": lambda: acl_py.gemm(*np.ones((2, 3, 3), np.float32), bias=endless(float)),
+    "bias of Linear": lambda: acl_py.Linear(np.ones((3, 3)), endless(float)),
+    "float_columns": lambda: acl_py.Linear(np.ones((3, 3)), float_columns=endless(np.int64)),
+    "corpus_scale": lambda: acl_py.topk(BYTES, BYTES, 1, corpus_scale=endless(float)),
+}
+
+
+@pytest.mark.parametrize("name", ENDLESS)
+def test_a_size_is_checked_before_any_value_is_read(name):
+    with pytest.raises(ValueError, match=f"^{name.split()[0]} must .*1000000000000"):
+        ENDLESS[name]()

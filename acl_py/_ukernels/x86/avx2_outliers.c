@@ -120,6 +120,16 @@ ACL_INLINE void remedy_panel(const acl_strip *s, int32_t *acc, const acl_outlier
             add_transposed(acc + 8 * v * s->acc_stride + col, s->acc_stride, &sums[col][v]);
 }
 
+/* `a` is where the row's depth 0 would be. */
+ACL_INLINE void remedy_row(uintptr_t a, uint32_t *acc, const acl_outlier *outlier, const acl_outlier *end)
+{
+    __asm__("" : "+r"(a), "+r"(acc)); /* or gcc works both out again for each outlier */
+    _Pragma("GCC unroll 4") for (; outlier != end; outlier++) {
+        const uint8_t *const quad = (const uint8_t *)(a + 4 * (size_t)outlier->quad);
+        acc[outlier->column] += (uint32_t)(outlier->value * quad[outlier->lane]);
+    }
+}
+
 ACL_INLINE void remedy(const acl_strip s, const acl_outlier *outliers, const int64_t *starts, ptrdiff_t first_depth,
                        const int single_row)
 {
@@ -128,9 +138,7 @@ ACL_INLINE void remedy(const acl_strip s, const acl_outlier *outliers, const int
         const acl_outlier *end = first_from(first, outliers + starts[panel + 1], first_depth + s.depth);
         int32_t *acc = (int32_t *)s.acc + panel * NR;
         if (single_row)
-            for (; first != end; first++)
-                ((uint32_t *)acc)[first->column] +=
-                    (uint32_t)(first->value * (uint8_t)s.a[4 * (ptrdiff_t)first->quad + first->lane - first_depth]);
+            remedy_row((uintptr_t)s.a - first_depth, (uint32_t *)acc, first, end);
         else if (first != end && s.rows <= 8)
             remedy_panel(&s, acc, first, end, first_depth, 1);
         else if (first != end)
