@@ -29,6 +29,7 @@ def _layers_by_name(modules: dict[str, Any], parts: Parts) -> dict[str, acl_py.L
         name: module
         for name, module in modules.items()
         if name and (isinstance(module, Linear) or _survey.is_float_layer(module) or _is_embedding(module))
+        if not isinstance(modules[name.rpartition(".")[0]], Embedding)  # its own table is replaced along with it
     }
     for name, layer in layers.items():
         if name not in candidates:

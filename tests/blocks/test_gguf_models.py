@@ -59,7 +59,10 @@ def test_a_loaded_model_computes_what_its_weights_say(tmp_path, kind, options, d
     assert {parameter.ndim for parameter in model.parameters()} == ({1, 2} if kind == "F16" else {1})
     assert model.generate(TOKENS, max_new_tokens=2, min_new_tokens=2).shape == (1, 22)
     acl_torch.save(model, tmp_path / "again.safetensors")
-    assert error_of(acl_torch.load(build(device="meta", **options), tmp_path / "again.safetensors"), model) == 0
+    other = acl_torch.load(build(device="meta", **options), tmp_path / "again.safetensors")
+    assert error_of(other, model) == 0
+    for name in "model.gguf", "again.safetensors":
+        assert error_of(acl_torch.load(other, tmp_path / name), model) == 0
 
 
 def test_a_model_keeps_its_float_type_and_needs_no_head(tmp_path):
