@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 _LENGTH = struct.Struct("<Q")
 _FIRST_PART = re.compile(r"(.*)-00001-of-(\d{5})(\.gguf)")
+_STRINGS = ("general.architecture", "llama.rope.scaling.type")
 
 
 class _Reader(gguf.GGUFReader):
@@ -71,11 +72,11 @@ def _read(path: Path) -> _Reader:
 
 
 def _settings_of(reader: _Reader) -> dict[str, Any]:
-    """Strings are read only for the architecture: the others need not be valid UTF-8."""
+    """Only the strings that are used are read: the others need not be valid UTF-8."""
     return {
         name: field.contents()
         for name, field in reader.fields.items()
-        if field.types and (field.types[0] != gguf.GGUFValueType.STRING or name == "general.architecture")
+        if field.types and (field.types[0] != gguf.GGUFValueType.STRING or name in _STRINGS)
     }
 
 

@@ -36,20 +36,37 @@ def _rope_base(config: Any) -> float:
     return float((getattr(config, "rope_parameters", None) or vars(config))["rope_theta"])
 
 
+def _scaling(kind: object, factor: float | None) -> str:
+    """Of positions. Llama 3's kind is a tensor instead, and the dynamic kind leaves the trained length alone."""
+    is_plain = kind in ("none", "default", "llama3", "dynamic") or factor in (None, 0, 1)
+    return "none" if is_plain else f"{kind} {factor:g}"
+
+
+def _check_scaling(settings: dict[str, Any], config: Any) -> None:
+    factor = settings.get("llama.rope.scaling.factor", settings.get("llama.rope.scale_linear"))
+    stored = _scaling(settings.get("llama.rope.scaling.type", "linear"), factor)
+    rope = getattr(config, "rope_parameters", None) or getattr(config, "rope_scaling", None) or {}
+    if stored != (wanted := _scaling(rope.get("rope_type", rope.get("type")), rope.get("factor"))):
+        raise ValueError(f"its llama.rope.scaling is {stored}, but the model's config has {wanted}")
+
+
 def _check_settings(settings: dict[str, Any], config: Any) -> None:
     """Those that no tensor's shape would give away."""
     if (architecture := settings.get("general.architecture")) != "llama":
         raise ValueError(f"its architecture is {architecture!r}, and only 'llama' can be loaded into a model")
     if getattr(config, "model_type", None) not in _MODEL_TYPES:
         raise ValueError(f"it needs a model of transformers whose type is {' or '.join(_MODEL_TYPES)}")
+    head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
     wanted = {
         "llama.attention.head_count": config.num_attention_heads,
         "llama.attention.layer_norm_rms_epsilon": config.rms_norm_eps,
         "llama.rope.freq_base": _rope_base(config),
+        "llama.rope.dimension_count": head_size,
     }
     for name, value in wanted.items():
         if not math.isclose(settings.get(name, value), value, rel_tol=1e-5):
             raise ValueError(f"its {name} is {settings[name]:g}, but the model's config has {value:g}")
+    _check_scaling(settings, config)
 
 
 def _module_name(stored: str, prefix: str) -> str:

@@ -21,7 +21,7 @@ def build(family="Llama", device="cpu", kind="ForCausalLM", **options):
         return getattr(transformers, f"{family}{kind}")(config).eval()
 
 
-def store(model, path, kind, more=(), **options):
+def store(model, path, kind, more=(), settings=(), **options):
     """Also gives `model` the weights that the file stands for."""
     names, tensors = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, 2), {}
     for name, parameter in model.named_parameters():
@@ -32,7 +32,7 @@ def store(model, path, kind, more=(), **options):
         if "q_proj" in name or "k_proj" in name:
             data = data[[head + i // 2 + i % 2 * HEAD // 2 for head in range(0, len(data), HEAD) for i in range(HEAD)]]
         tensors[names.get_name(name, [".weight", ".bias"])] = stored_as, data
-    settings = {"head_count": 4, "rope_freq_base": 1e4, "layer_norm_rms_eps": 1e-6}
+    settings = {"head_count": 4, "rope_freq_base": 1e4, "layer_norm_rms_eps": 1e-6} | dict(settings)
     return write(path / "model.gguf", tensors | dict(more), settings, **options)
 
 
@@ -84,6 +84,7 @@ def test_the_frequency_factors_of_llama_3_are_applied(tmp_path):
     [
         ({"num_attention_heads": 8, "num_key_value_heads": 4}, "head_count is 4, but the model's config has 8"),
         ({"rope_theta": 5e5}, "freq_base"),
+        ({"rope_scaling": {"rope_type": "linear", "factor": 4.0}}, "scaling is none, but .* has linear 4"),
         ({"rms_norm_eps": 1e-5}, "epsilon"),
         ({"num_hidden_layers": 3}, "lacks model.layers.2"),
         ({"num_hidden_layers": 1}, "holds model.layers.1"),
@@ -97,6 +98,22 @@ def test_a_file_for_another_model_changes_nothing(tmp_path, options, message):
     with pytest.raises(ValueError, match=message):
         acl_torch.load(model, store(build(), tmp_path, "Q4_0"))
     assert list(map(id, [*model.modules(), *model.parameters(), *model.buffers()])) == list(map(id, before))
+
+
+@pytest.mark.parametrize("kind", ["linear", "yarn"])
+def test_scaled_positions_need_the_same_in_the_config(tmp_path, kind):
+    reference = build(rope_scaling={"rope_type": kind, "factor": 4.0})
+    settings = {"rope_scaling_type": gguf.RopeScalingType(kind), "rope_scaling_factor": 4, "rope_dimension_count": HEAD}
+    path = store(reference, tmp_path, "F32", settings=settings)
+    model = build(device="meta", rope_scaling={"rope_type": kind, "factor": 4.0})
+    assert error_of(acl_torch.load(model, path), reference) < 1e-5
+    with pytest.raises(ValueError, match=f"scaling is {kind} 4, but the model's config has none"):
+        acl_torch.load(build(), path)
+
+
+def test_a_rotation_of_part_of_each_head_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="dimension_count is 8"):
+        acl_torch.load(build(), store(build(), tmp_path, "F32", settings={"rope_dimension_count": 8}))
 
 
 def test_another_architecture_is_named(tmp_path):
