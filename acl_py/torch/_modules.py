@@ -74,6 +74,8 @@ class Linear(nn.Module):
     def forward(self, input: Tensor) -> Tensor:
         if not isinstance(input, Tensor | torch.fx.Proxy):
             raise TypeError(f"input must be a tensor, not {type(input).__name__}")
+        if isinstance(input, Tensor) and input.is_nested:
+            return self._forward_nested(input)
         if _is_eager(input):
             if input.is_cpu and not input.requires_grad and forward_ad._current_level < 0:
                 return _operators.run_linear(self._layer, input)
@@ -85,6 +87,14 @@ class Linear(nn.Module):
             _operators.check_device(input)
         result: Tensor = _operators.linear(input, self._graph_handle(), self.out_features)
         return result
+
+    def _forward_nested(self, x: Any) -> Tensor:
+        """`nn.TransformerEncoder` makes a nested tensor of a padded batch if its first layer is in float."""
+        if x.layout is torch.jagged:
+            return torch.nested.nested_tensor_from_jagged(
+                self.forward(x.values()), x.offsets(), x.lengths(), x._ragged_idx
+            )
+        return torch.nested.as_nested_tensor([self.forward(each) for each in x.unbind()])
 
     def extra_repr(self) -> str:
         return repr(self._layer).removeprefix("Linear(").removesuffix(")")

@@ -10,6 +10,11 @@ _FLOAT_COLUMNS = 4
 _KEPT_ROWS = 128
 
 
+def _rows_of(x: Tensor) -> Tensor:
+    # Language models park huge values on the first token, in other columns than those that matter.
+    return (x[..., 1:, :] if x.ndim > 2 and x.shape[-2] > 1 else x).reshape(-1, x.shape[-1]).float()
+
+
 class Inputs:
     """A forward pre-hook that keeps the sum of squares of each input, and some rows."""
 
@@ -19,8 +24,7 @@ class Inputs:
 
     def __call__(self, module: nn.Module, args: tuple[Tensor, ...], kwargs: dict[str, Tensor]) -> None:
         x = (*args, *kwargs.values())[0]
-        # Language models park huge values on the first token, in other columns than those that matter.
-        rows = (x[..., 1:, :] if x.ndim > 2 and x.shape[-2] > 1 else x).reshape(-1, x.shape[-1]).float()
+        rows = torch.cat([_rows_of(each[None]) for each in x.unbind()]) if x.is_nested else _rows_of(x)
         if len(rows):
             squares = rows.double().square().sum(0)
             self._squares = squares if self._squares is None else self._squares + squares

@@ -30,6 +30,14 @@ def test_the_result_is_the_layers_in_the_type_of_the_input(layer, dtype):
     assert layer(x[:0]).shape == (0, 9)
 
 
+@pytest.mark.filterwarnings("ignore:.*nested tensors")
+@pytest.mark.parametrize("layout", [torch.strided, torch.jagged])
+def test_a_nested_input_gives_a_result_of_the_same_structure(layer, layout):
+    x = torch.nested.nested_tensor([X, OTHER_X[:2]], layout=layout)
+    first, second = (layer(x) + layer(-x)).unbind()
+    assert torch.equal(first, layer(X) + layer(-X)) and torch.equal(second, (layer(OTHER_X) + layer(-OTHER_X))[:2])
+
+
 def test_weight_and_bias_can_be_read_but_not_changed(layer):
     assert (layer.weight.shape, layer.weight.dtype) == (WEIGHT.shape, torch.float32)
     assert np.array_equal(layer.weight.detach().numpy(), layer.layer.dequantize())

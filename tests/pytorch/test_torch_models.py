@@ -85,6 +85,17 @@ def test_skip_takes_names_and_patterns():
         assert isinstance(model.transformer.wte, nn.Embedding) == (skip == "lm_head")
 
 
+@pytest.mark.filterwarnings("ignore:.*nested tensors")
+@pytest.mark.parametrize("skip", [(), "layers.0"])
+def test_an_encoder_takes_a_padded_batch(skip):
+    model, padding = build("encoder").stack, torch.arange(12) >= torch.tensor([[7], [12]])
+    sample = {"src": MODELS["encoder"][1]["x"], "src_key_padding_mask": padding}
+    with torch.no_grad():
+        before = model(**sample)
+        assert all(row.error < 0.02 for row in quantize_(model, sample, skip=skip) if row.bits)
+        assert torch.allclose(model(**sample)[~padding], before[~padding], atol=0.05)
+
+
 def test_a_layer_under_two_names_stays_one_and_a_subclass_keeps_its_forward():
     class Doubled(nn.Linear):
         def forward(self, x):
