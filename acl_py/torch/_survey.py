@@ -42,6 +42,8 @@ def obstacle(module: Any, parent: nn.Module) -> str | None:
         return "MultiheadAttention uses its weight directly"
     if isinstance(module, nn.Linear) and type(module).forward is not nn.Linear.forward:
         return "it has a forward of its own"
+    if "weight" in vars(module) or "bias" in vars(module):  # pruning, or the old weight_norm: the value may be stale
+        return "a hook computes its weight or bias"
     if nn.parameter.is_lazy(module.weight) or module.weight.numel() == 0:
         return "it has no weights"
     return None

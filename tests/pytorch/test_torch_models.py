@@ -7,6 +7,7 @@ import weakref
 import pytest
 from small_models import IDS, MODELS, build, mlp, nn, output, torch
 from support import run_python
+from torch.nn.utils import prune
 
 import acl_py.torch
 from acl_py.torch import quantize_
@@ -105,6 +106,16 @@ def test_a_layer_under_two_names_stays_one_and_a_subclass_keeps_its_forward():
     model = nn.Sequential(shared, Doubled(8, 8), shared)
     assert [row.bits for row in quantize_(model)] == [8, None]
     assert model[0] is model[2] and isinstance(model[0], acl_py.torch.Linear)
+
+
+@pytest.mark.parametrize("name", ["weight", "bias"])
+def test_a_layer_whose_hook_computes_a_parameter_stays_in_float(name):
+    source, model, x = mlp(), mlp(seed=1), torch.randn(3, 70)
+    for each in source, model:
+        prune.l1_unstructured(each[0], name, 0.5)
+    model.load_state_dict(source.state_dict())
+    assert [row.bits for row in quantize_(model)] == [None, 8]
+    assert torch.equal(model[0](x), source[0](x))
 
 
 def _with_nan():
