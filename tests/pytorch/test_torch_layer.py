@@ -1,3 +1,4 @@
+import copy
 import gc
 import io
 
@@ -45,6 +46,19 @@ def test_weight_and_bias_can_be_read_but_not_changed(layer):
     assert layer.to(torch.bfloat16).weight[0].dtype == layer.bias.dtype == torch.bfloat16
     with pytest.raises(RuntimeError, match="cannot be changed"):
         layer.weight.data.zero_()
+    with pytest.raises(RuntimeError, match="cannot be changed"):
+        layer.weight.data[0] = 0
+    with pytest.raises(RuntimeError, match="cannot be changed"):
+        layer.weight.data = WEIGHT.bfloat16()
+    with pytest.raises(RuntimeError, match="cannot be changed"):
+        torch._foreach_zero_([layer.weight])
+
+
+def test_a_weight_gives_its_values_however_it_is_read(layer):
+    assigned = torch.empty(9, 70)
+    assigned[:] = layer.weight
+    for values in np.from_dlpack(layer.weight), copy.deepcopy(layer.weight), assigned:
+        assert np.array_equal(values, layer.layer.dequantize())
 
 
 def test_gradients_and_other_devices_are_refused(layer):
