@@ -27,6 +27,8 @@ def save(model: nn.Module, path: str | os.PathLike[str]) -> None:
     A file that is there already stays whole until the new one is complete.
     """
     _check_model(model)
+    if Path(path).suffix == ".gguf":  # which `load` would take at its word
+        raise ValueError(f"cannot write {path}: save writes safetensors files, not GGUF")
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")

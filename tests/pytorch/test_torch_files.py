@@ -112,6 +112,11 @@ def test_a_file_for_another_model_is_refused(path):
         load(mlp(), path.with_name("absent"))
 
 
+def test_save_does_not_pretend_to_write_gguf(tmp_path):
+    with pytest.raises(ValueError, match="not GGUF"):
+        save(mlp(), tmp_path / "model.gguf")
+
+
 def test_an_interrupted_save_leaves_the_old_file(path, monkeypatch):
     def write_half(tensors, draft, metadata):
         draft.write_bytes(b"half")
