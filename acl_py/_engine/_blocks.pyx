@@ -32,6 +32,7 @@ cdef enum:
     SHALLOW_BYTES = 256      # of K; up to here, writing C takes about as long as multiplying
     STRIP_SUMS = 1536        # enough to outweigh the calls that a strip takes
     TALLEST_STRIP = 96
+    STREAMING_STRIP = 24     # rows, where B sweeps L1 clean for each row of tiles anyway
     TRANSPOSED_STRIP = 48    # rows, so that columns are written in whole cache lines
     IN_PLACE_LINES = 4096
     IN_PLACE_DEPTH = 8192
@@ -84,11 +85,23 @@ cdef inline bint _writes_transposed(const Product* product) noexcept nogil:
     return product.is_symmetric or (product.views.of[<int>OUT].col_stride != product.stage.out_size and product.n > 1)
 
 
+cdef inline bint _has_contiguous_rows(const Product* product) noexcept nogil:
+    return product.rows or product.views.of[<int>A].col_stride == size_of(product.a_element)
+
+
+cdef inline bint _reads_a_in_place(const Plan* plan, const Product* product) noexcept nogil:
+    return plan.method.reads_rows and _has_contiguous_rows(product) and not plan.a_shift and not plan.needs_row_sums
+
+
 cdef void _choose_strip(Plan* plan, const Product* product, const Machine* caches) noexcept nogil:
     cdef const acl_method* method = plan.method
     cdef Py_ssize_t rows = min(STRIP_SUMS // plan.cols, <Py_ssize_t>TALLEST_STRIP)
     cdef Py_ssize_t fewest = 2 * method.mr if plan.cols <= 2 * method.nr else 0
     rows = min(rows, max(caches.l1_size // 2 // a_bytes(method, plan.depth), fewest))
+    if plan.kernel_finishes and _reads_a_in_place(plan, product):
+        rows = TALLEST_STRIP  # nothing waits in L1
+    elif method.reads_rows and method.is_direct and plan.cols * a_bytes(method, plan.depth) > caches.l1_size:
+        rows = max(rows, <Py_ssize_t>STREAMING_STRIP)
     plan.strip_rows = max(rows - rows % (2 * method.mr), <Py_ssize_t>method.mr)
     if _writes_transposed(product):
         plan.strip_rows = max(plan.strip_rows, round_up(TRANSPOSED_STRIP, method.mr))
@@ -105,16 +118,15 @@ cdef void _choose_strip(Plan* plan, const Product* product, const Machine* cache
 cdef Py_ssize_t _choose_a_source(Plan* plan, const Product* product, const Machine* caches) noexcept nogil:
     """Returns the most rows that a block may then have."""
     cdef const acl_method* method = plan.method
-    cdef bint is_contiguous = product.rows or product.views.of[<int>A].col_stride == size_of(product.a_element)
     cdef Py_ssize_t line = a_bytes(method, plan.depth), most_rows = A_BYTES // (plan.depth_blocks * line)
     cdef bint is_reused = product.n > plan.cols
     cdef bint fits = most_rows >= max(min(product.m, <Py_ssize_t>FEWEST_KEPT_ROWS), <Py_ssize_t>method.mr)
-    if method.reads_rows and is_contiguous and not plan.a_shift and not plan.needs_row_sums:
+    if _reads_a_in_place(plan, product):
         plan.a_source = A_IN_PLACE
     elif fits and (is_reused or (plan.depth_blocks == 1 and product.m <= FEWEST_KEPT_ROWS)):
         plan.a_source = A_KEPT
     else:
-        plan.a_source = A_BY_STRIP if is_contiguous else A_BY_BLOCK
+        plan.a_source = A_BY_STRIP if _has_contiguous_rows(product) else A_BY_BLOCK
     if not product.rows and (not fits or not is_reused):
         return A_BYTES // line // (8 if plan.a_source == A_BY_BLOCK and not is_reused and plan.depth_blocks == 1 else 1)
     if product.rows:
@@ -122,7 +134,8 @@ cdef Py_ssize_t _choose_a_source(Plan* plan, const Product* product, const Machi
         if not is_reused and plan.depth_blocks == 1:
             return max(plan.strip_rows, caches.l1_size // 2 // product.rows.row_bytes)  # used at once, from L1
     # Another pass over packed B is cheap, so keep A nearer the core.
-    return min(most_rows, max(most_rows // 4, <Py_ssize_t>2 * FEWEST_KEPT_ROWS)) if product.packed else most_rows
+    cdef Py_ssize_t near_rows = caches.l2_size // 2 // (plan.depth_blocks * line) if method.is_direct else most_rows // 4
+    return min(most_rows, max(near_rows, <Py_ssize_t>2 * FEWEST_KEPT_ROWS)) if product.packed else most_rows
 
 
 cdef Py_ssize_t choose_blocks(
@@ -131,6 +144,8 @@ cdef Py_ssize_t choose_blocks(
     """The largest blocks for the plan's method. Returns the most rows that one may have."""
     plan.strip_slack = 2 if plan.method.reads_rows and plan.method.is_direct else 0  # so few are a slow tile
     _choose_depth_and_cols(plan, product, wishes, machine)
+    plan.kernel_finishes &= plan.method.is_direct and plan.depth_blocks == 1 and product.k > 0
+    plan.prefetches_c = not plan.kernel_finishes or 4.0 * product.m * product.n > machine.l3_size // 4
     _choose_strip(plan, product, machine)
     cdef Py_ssize_t most_rows = min(_choose_a_source(plan, product, machine), <Py_ssize_t>MOST_ROWS)
     if product.wide or plan.depth_blocks > 1:

@@ -173,16 +173,18 @@ cdef inline bint _multiply_strip(Worker* worker, Block* block, Py_ssize_t row, P
     cdef bint keeps_acc = plan.depth_blocks > 1 and not product.wide
     cdef Tile tile = Tile(worker.scratch + worker.layout.acc_at, 4 * plan.acc_stride, block.first_row + row, strip.rows,
                           block.first_col, cols)
+    cdef const char* in_c = NULL
     cdef Py_ssize_t i
     tile.data += row * tile.stride if keeps_acc else 0
     if strip.out_stride:
-        strip.out = element_at(worker.output.views, OUT, tile.first_row, tile.first_col)
+        in_c = element_at(worker.output.views, OUT, tile.first_row, tile.first_col)
+        strip.out = in_c if plan.prefetches_c else NULL
         if plan.kernel_finishes and cols == strip.panels * plan.method.nr:
-            tile.data, tile.stride = strip.out, strip.out_stride
+            tile.data, tile.stride = in_c, strip.out_stride
     strip.acc, strip.acc_stride, strip.accumulate = <char*>tile.data, tile.stride // 4, keeps_acc and block.index
     _multiply(worker, block)
     if plan.kernel_finishes:
-        if tile.data == strip.out and not product.is_symmetric:
+        if tile.data == in_c and not product.is_symmetric:
             return True
         return succeeds(worker, output_write_finished(&worker.output, &tile))
     if product.wide:

@@ -41,6 +41,7 @@ cdef struct Plan:
     bint needs_row_sums, needs_col_sums
     bint columns_vary                  # what the output gathers for its columns differs between batches
     bint kernel_finishes               # the kernel adds the one term that the stage would, so no merge follows
+    bint prefetches_c                  # its own stores to a C that is in cache do better without
 
     Py_ssize_t rows, cols, depth, depth_blocks  # of a block
     Py_ssize_t row_step                # blocks and parts start at multiples of this

@@ -142,13 +142,13 @@ cdef void make_plan(
     plan.window.spans[<int>COLS], plan.window.spans[<int>ROWS] = Span(0, product.n, 1), Span(0, product.m, 1)
     plan.window.spans[<int>BATCHES] = Span(0, product.batches, 1)
     plan.split.parts[<int>COLS] = plan.split.parts[<int>ROWS] = plan.split.parts[<int>BATCHES] = 1
-    plan.split.is_static = False
+    plan.split.is_static, plan.kernel_finishes = False, _stage_only_adds(plan, product)
     if plan.side != NEITHER:
         plan.route = IN_PLACE
         if threads > 1:
             _split_dynamically(plan, product)
         plan.a_source, plan.strip_slack = A_IN_PLACE, 0
-        plan.kernel_finishes = plan.side == READS_BOTH and _stage_only_adds(plan, product) and (
+        plan.kernel_finishes &= plan.side == READS_BOTH and (
             product.n == 1 or product.views.of[<int>OUT].col_stride == 4)
         if plan.side == READS_BOTH:
             lay_out_small(plan, product)
@@ -157,8 +157,6 @@ cdef void make_plan(
         return
 
     most_rows = choose_blocks(plan, product, wishes, machine)
-    plan.kernel_finishes = (plan.method.is_direct and plan.depth_blocks == 1 and product.k
-                            and _stage_only_adds(plan, product))
     plan.window.spans[<int>ROWS].step = plan.row_step
     plan.route = GRID
     if not product.packed and (wishes.route == RING or (wishes.route == ANY_ROUTE and _suits_ring(plan, product))):

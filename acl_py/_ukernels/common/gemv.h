@@ -49,22 +49,44 @@ ACL_INLINE void add_row_pair(vuint *sums, const char *first, const char *second,
     memcpy(&rows[0], first, 16), memcpy(&rows[1], second, 16);
     rows[0] ^= flip, rows[1] ^= flip;
     interleave(rows, 2, 1);
+#ifdef ACL_HAS_MASKS /* one load of both halves would wait for their stores */
+    sums[0] += (vuint)dot_pairs((vint)_mm512_cvtepu8_epi16(_mm256_set_m128i((__m128i)rows[1], (__m128i)rows[0])), factors);
+#else
     ACL_UNROLL for (int v = 0; v < 16 / LANES; v++)
         sums[v] += (vuint)dot_pairs((vint)load_widened((const char *)rows + 2 * LANES * v), factors);
+#endif
 }
 
-/* A few rows of memory side by side, through all the lines up to `end`. */
+/* A few rows of memory side by side, through all the lines up to `end`. No byte leaves its lane, so each vector of
+ * bytes has four of sums: one for the first line of every lane, one for the second, and so on. */
 ACL_INLINE void integer_rows(const acl_source *m, ptrdiff_t depth, const int16_t *x, uint32_t *sums, ptrdiff_t end)
 {
     const char *from = m->data + depth * m->depth_stride;
+    const uint32_t flips = m->flip * 0x01010101u;
     vint factors[GEMV_STREAMS / 2];
     ACL_UNROLL for (int i = 0; i < GEMV_STREAMS / 2; i++) factors[i] = splat_word(x + depth + 2 * i);
-    for (ptrdiff_t line = 0; line < end; line += 16, from += 16) {
-        vuint acc[16 / LANES];
-        ACL_UNROLL for (int v = 0; v < 16 / LANES; v++) acc[v] = load_uint(sums + line + v * LANES);
-        ACL_UNROLL for (int i = 0; i < GEMV_STREAMS; i += 2)
-            add_row_pair(acc, from + i * m->depth_stride, from + (i + 1) * m->depth_stride, m->flip, factors[i / 2]);
-        ACL_UNROLL for (int v = 0; v < 16 / LANES; v++) store_int(sums + line + v * LANES, (vint)acc[v]);
+    for (ptrdiff_t line = 0; line < end; line += ACL_VECTOR_BYTES, from += ACL_VECTOR_BYTES) {
+        vuint acc[4];
+        ACL_UNROLL for (int v = 0; v < 4; v++) acc[v] = load_uint(sums + line + v * LANES);
+        ACL_UNROLL for (int i = 0; i < GEMV_STREAMS; i += 2) {
+            const vuint first = load_uint(from + i * m->depth_stride), second = load_uint(from + (i + 1) * m->depth_stride);
+            const vuint halves[2] = {(first & 0xFFFF) | second << 16, first >> 16 | (second & 0xFFFF0000)};
+            ACL_UNROLL for (int v = 0; v < 4; v++) {
+                const vushort pairs = (vushort)(halves[v / 2] ^ flips);
+                acc[v] += (vuint)dot_pairs((vint)(v % 2 ? pairs >> 8 : pairs & 0xFF), factors[i / 2]);
+            }
+        }
+        ACL_UNROLL for (int v = 0; v < 4; v++) store_int(sums + line + v * LANES, (vint)acc[v]);
+    }
+}
+
+ACL_INLINE void put_in_order(uint32_t *sums, ptrdiff_t end)
+{
+    for (ptrdiff_t line = 0; line < end; line += ACL_VECTOR_BYTES) {
+        uint32_t found[4][LANES];
+        memcpy(found, sums + line, sizeof found);
+        for (int lane = 0; lane < LANES; lane++)
+            ACL_UNROLL for (int v = 0; v < 4; v++) sums[line + 4 * lane + v] = found[v][lane];
     }
 }
 
@@ -114,9 +136,10 @@ static void integer_gemv(const acl_source *matrix, const int16_t *x, int32_t *si
         integer_dots(&m, x, signed_sums, NULL, 1, 0);
         return;
     }
-    const ptrdiff_t whole = m.lines & -16;
+    const ptrdiff_t whole = m.lines & -ACL_VECTOR_BYTES;
     memset(sums, 0, 4 * m.lines);
     for (; whole && i + GEMV_STREAMS <= m.depth; i += GEMV_STREAMS) integer_rows(&m, i, x, sums, whole);
+    put_in_order(sums, whole);
     for (ptrdiff_t line = i < m.depth ? 0 : whole; line < m.lines; line += 16)
         integer_columns(&m, line, line < whole ? i : 0, x, sums);
 }

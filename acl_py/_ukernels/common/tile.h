@@ -17,7 +17,8 @@ enum {
     PANEL_VECTORS = STEP_BYTES / ACL_VECTOR_BYTES,
     MOST_PANELS = 8,
     CACHE_LINE = 64,
-    PREFETCH_BYTES = 1024
+    DISTANCE = 1024,       /* of a prefetch of B, in bytes */
+    DISTANCE_OF_ALL = 8192 /* the same, over all the panels of a tile that reads B from memory */
 };
 
 /* Adds the products of the vector of B at `b` and one row of the step of A at `a`. */
@@ -34,6 +35,7 @@ typedef vsum tile_sums[2 * MR][MOST_PANELS * PANEL_VECTORS];
 typedef struct {
     acl_strip s;
     ptrdiff_t ahead_step;
+    const uint32_t *tails; /* of rows that are read in place: a word of what each has beyond its whole steps */
 } tile_walk;
 
 ACL_INLINE tile_walk start_walk(const acl_strip *s)
@@ -84,17 +86,6 @@ ACL_INLINE void tile_step(tile_sums sums, const char *a, ptrdiff_t a_stride, con
     }
 }
 
-/* The last 1 to 3 bytes of rows that are read in place. What fills up their words meets B's padding of zeros. */
-ACL_INLINE void tile_tail(tile_sums sums, const acl_strip *s, const char *b, const int rows, const int panels)
-{
-    const ptrdiff_t count = s->depth % GROUP;
-    const uint8_t *a = (const uint8_t *)s->a + s->depth - count;
-    uint32_t words[2 * MR];
-    ACL_UNROLL for (int row = 0; row < rows; row++, a += s->a_stride)
-        words[row] = a[0] | a[count / 2] << 8 | a[count - 1] << 16;
-    tile_step(sums, (const char *)words, 4, b, s->b_stride, rows, panels);
-}
-
 /* One step an iteration: unrolled, gcc moves the sums from register to register until they spill. */
 ACL_INLINE void multiply_tile(tile_walk *walk, ptrdiff_t panel, const int mr, const int rows, const int panels)
 {
@@ -109,15 +100,15 @@ ACL_INLINE void multiply_tile(tile_walk *walk, ptrdiff_t panel, const int mr, co
             ACL_UNROLL for (int at = 0; at < 4 * panels * NR; at += CACHE_LINE)
                 __builtin_prefetch(s->out + row * s->out_stride + 4 * panel * NR + at, 1);
     if (READS_ROWS && s->depth % GROUP)
-        tile_tail(sums, s, end, rows, panels);
+        tile_step(sums, (const char *)walk->tails, 4, end, s->b_stride, rows, panels);
     for (; b != end; a += (READS_ROWS ? 1 : mr) * GROUP_BYTES, b += STEP_BYTES, ahead += walk->ahead_step) {
         __asm__("" : "+r"(b)); /* or gcc gives each prefetch a counter of its own */
         if (READS_ROWS)
             __builtin_prefetch(ahead, 0, 2);
-        if (!READS_ROWS || rows != MR)
+        if (!READS_ROWS || (rows != MR && rows > 2)) /* with fewer rows, loads are the limit */
             ACL_UNROLL for (int p = 0; p < panels; p++)
                 ACL_UNROLL for (int line = 0; line < STEP_BYTES; line += CACHE_LINE)
-                    __builtin_prefetch(b + p * s->b_stride + line + PREFETCH_BYTES);
+                    __builtin_prefetch(b + p * s->b_stride + line + (READS_ROWS ? DISTANCE_OF_ALL / panels : DISTANCE));
         tile_step(sums, a, s->a_stride, b, s->b_stride, rows, panels);
     }
     if (READS_ROWS)

@@ -8,12 +8,24 @@ enum { READS_ROWS = 1, ROWS_PER_SUM = 1 };
 #include "copy.h"
 #include "tile.h"
 
+/* The last 1 to 3 bytes of each row. What fills up their words meets B's padding of zeros. */
+static __attribute__((noinline)) void gather_tails(uint32_t *words, const char *rows, ptrdiff_t stride, ptrdiff_t depth,
+                                                   int height)
+{
+    const ptrdiff_t count = depth % GROUP;
+    const uint8_t *a = (const uint8_t *)rows + depth - count;
+    for (int row = 0; row < height; row++, a += stride) words[row] = a[0] | a[count / 2] << 8 | a[count - 1] << 16;
+}
+
 /* A function for each height, so that each has the registers to itself. */
 #define DEFINE_HEIGHT(height)                                                  \
     static __attribute__((noinline, unused)) void multiply_##height(tile_walk *given, ptrdiff_t times) \
     {                                                                          \
         tile_walk walk = *given; /* a copy that the stores cannot alias */     \
-        for (; times; times--) {                                               \
+        uint32_t tails[height];                                                \
+        for (walk.tails = tails; times; times--) {                             \
+            if (walk.s.depth % GROUP)                                          \
+                gather_tails(tails, walk.s.a, walk.s.a_stride, walk.s.depth, height); \
             multiply_rows(&walk, height, height);                              \
             walk_down(&walk.s, height, height * walk.s.a_stride);              \
         }                                                                      \

@@ -17,6 +17,6 @@ ACL_INLINE vsum multiply_step(vsum sum, const char *a, const int row, const char
 }
 
 ACL_INLINE vsum finished_columns(const vsum *sums, const int row, const int index) { return sums[index]; }
-ACL_INLINE int panels_per_tile(const int rows) { return rows <= 2 ? 8 : rows <= 6 ? 4 : 2; }
+ACL_INLINE int panels_per_tile(const int rows) { return rows <= 6 ? 4 : 2; }
 
 ACL_DEFINE_TILE_METHOD(acl_avx512_integer, "avx512vnni", 350)
