@@ -63,9 +63,16 @@ cdef inline double _time_on_tiles(const Product* product, const acl_isa* isa, co
     cdef const acl_method* method = plain_method(product, isa)
     cdef int size = size_of(product.a_element)
     cdef double time = 0.25 + _arithmetic(method, shape.m, shape.n, shape.k)
-    time += shape.m * (0.002 if method.is_direct else 0.008 + shape.n / 8000.0)
-    time += _moving(shape.m, max(shape.k, 16), size, shape.a, 0 if method.reads_rows else 1 / 30000.0)
-    time += _moving(max(shape.k, 16), max(shape.n, 16), size, shape.b, 1 / 20000.0)
+    cdef double straight = 0 if method.reads_rows else 1 / 30000.0
+    if not method.is_direct:
+        time += shape.m * (0.008 + shape.n / 8000.0)
+    else:
+        time += shape.m * (0.005 if shape.n % method.nr else 0.002)
+    # Short lines cost as much as their padding, or more where they are gathered an element at a time.
+    time += max(_moving(shape.m, max(shape.k, 16), size, shape.a, straight),
+                _moving(shape.m, shape.k, size, shape.a, straight))
+    time += max(_moving(max(shape.k, 16), max(shape.n, 16), size, shape.b, 1 / 20000.0),
+                _moving(shape.k, shape.n, size, shape.b, 1 / 20000.0))
     return time + 2 * _moving(shape.m, shape.n, product.stage.out_size, shape.out, 0)
 
 

@@ -3,7 +3,7 @@
 #define ACL_GEMV_H
 
 #include "dots.h"
-#include "interleave.h"
+#include "widen.h"
 
 /* Rows of memory read side by side. Integer sums wrap, hence the unsigned accumulators. */
 enum { GEMV_STREAMS = 8 };
@@ -49,12 +49,7 @@ ACL_INLINE void add_row_pair(vuint *sums, const char *first, const char *second,
     memcpy(&rows[0], first, 16), memcpy(&rows[1], second, 16);
     rows[0] ^= flip, rows[1] ^= flip;
     interleave(rows, 2, 1);
-#ifdef ACL_HAS_MASKS /* one load of both halves would wait for their stores */
-    sums[0] += (vuint)dot_pairs((vint)_mm512_cvtepu8_epi16(_mm256_set_m128i((__m128i)rows[1], (__m128i)rows[0])), factors);
-#else
-    ACL_UNROLL for (int v = 0; v < 16 / LANES; v++)
-        sums[v] += (vuint)dot_pairs((vint)load_widened((const char *)rows + 2 * LANES * v), factors);
-#endif
+    ACL_UNROLL for (int v = 0; v < 16 / LANES; v++) sums[v] += (vuint)dot_pairs((vint)widened_part(rows, v), factors);
 }
 
 /* A few rows of memory side by side, through all the lines up to `end`. No byte leaves its lane, so each vector of

@@ -6,6 +6,7 @@
 #define ACL_SMALL_H
 
 #include "copy.h"
+#include "widen.h"
 
 enum { CHUNK = 16, CHUNK_VECTORS = CHUNK / LANES, PAIR_BYTES = 4 * CHUNK, SMALL_ROWS = 4, WIDENED = 2 * LANES };
 
@@ -19,10 +20,8 @@ ACL_INLINE small_operand small_operand_of(const acl_source *s, int32_t zero, ptr
     return (small_operand){last_element(s) + last_batch, (vushort){0} + s->flip, (vushort){0} + (uint16_t)zero};
 }
 
-ACL_INLINE vint centred(const small_operand *o, const void *from)
-{
-    return (vint)((load_widened(from) ^ o->flip) - o->zero);
-}
+ACL_INLINE vint centre(const small_operand *o, vushort widened) { return (vint)((widened ^ o->flip) - o->zero); }
+ACL_INLINE vint centred(const small_operand *o, const void *from) { return centre(o, load_widened(from)); }
 
 /* Where `size` bytes can be read that start with the `count` at `from`: there, or in `spare`. */
 ACL_INLINE const char *readable(const small_operand *o, const char *from, ptrdiff_t count, char *spare, const int size)
@@ -56,10 +55,10 @@ ACL_INLINE void centre_a(const acl_source *a, const small_operand *o, int16_t *t
     }
 }
 
-ACL_INLINE void centre_pairs(const small_operand *o, char *to, const void *pairs, int32_t kept, const int vectors)
+ACL_INLINE void centre_pairs(const small_operand *o, char *to, const bytes16 pairs[2], int32_t kept, const int vectors)
 {
     ACL_UNROLL for (int v = 0; v < vectors; v++)
-        store_int(to + v * ACL_VECTOR_BYTES, centred(o, (const char *)pairs + v * WIDENED) & kept);
+        store_int(to + v * ACL_VECTOR_BYTES, centre(o, widened_part(pairs, v)) & kept);
 }
 
 ACL_INLINE void centre_chunk(const acl_source *b, const small_operand *o, ptrdiff_t col, char *to, const int vectors)
@@ -77,7 +76,7 @@ ACL_INLINE void centre_chunk(const acl_source *b, const small_operand *o, ptrdif
         }
         return;
     }
-    char pairs[ACL_SMALL_DEPTH / 2][2 * CHUNK];
+    _Alignas(bytes16) char pairs[ACL_SMALL_DEPTH / 2][2 * CHUNK];
     /* Whole squares transpose far faster than single pairs, so short columns are read on into the next. */
     const int reads_on = cols == CHUNK && b->line_stride > 0 && b->line_stride < 4096 &&
                          can_read_on(from + (CHUNK - 1) * b->line_stride, o->last, (b->depth + 15) & -16);
@@ -92,7 +91,7 @@ ACL_INLINE void centre_chunk(const acl_source *b, const small_operand *o, ptrdif
     for (ptrdiff_t d = 2 * copied; d < b->depth; d++)
         for (ptrdiff_t i = 0; i < cols; i++) pairs[d / 2][2 * i + d % 2] = from[i * b->line_stride + d * b->depth_stride];
     for (ptrdiff_t pair = 0; 2 * pair < b->depth; pair++)
-        centre_pairs(o, to + pair * PAIR_BYTES, pairs[pair], pair < whole ? -1 : 0xFFFF, vectors);
+        centre_pairs(o, to + pair * PAIR_BYTES, (const bytes16 *)pairs[pair], pair < whole ? -1 : 0xFFFF, vectors);
 }
 
 /* A row that is narrower than the vectors may run on, up to `dense_end`, into rows that are written later. */

@@ -3,7 +3,7 @@
  *
  *   HAS_TALL_TILES  whether the registers hold 12 rows of half the panels
  */
-enum { READS_ROWS = 1, ROWS_PER_SUM = 1 };
+enum { READS_ROWS = 1, ROWS_PER_SUM = 1, ONE_STREAM_DEPTH = 4 * GROUP, ONE_STREAM_BYTES = 1 << 20 };
 
 #include "copy.h"
 #include "tile.h"
@@ -35,10 +35,36 @@ static __attribute__((noinline)) void gather_tails(uint32_t *words, const char *
 DEFINE_HEIGHT(1) DEFINE_HEIGHT(2) DEFINE_HEIGHT(3) DEFINE_HEIGHT(4) DEFINE_HEIGHT(5) DEFINE_HEIGHT(6)
 DEFINE_HEIGHT(8) DEFINE_HEIGHT(12)
 
+/* One row, a panel at a time, with neighbouring steps in registers of their own. From L2, one stream of B is read
+ * faster than several. */
+static __attribute__((noinline, unused)) void multiply_in_one_stream(const acl_strip *strip)
+{
+    enum { STEPS = ONE_STREAM_DEPTH / GROUP };
+    const acl_strip s = *strip;
+    for (ptrdiff_t panel = 0; panel < s.panels; panel++) {
+        const char *b = s.b + panel * s.b_stride;
+        tile_sums sums;
+        ACL_UNROLL for (int step = 0; step < STEPS; step++)
+            ACL_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) sums[step][v] = (vsum){0};
+        for (const char *a = s.a; a < s.a + s.depth * ITEM; a += STEPS * GROUP_BYTES, b += STEPS * STEP_BYTES)
+            ACL_UNROLL for (int step = 0; step < STEPS; step++)
+                tile_step(sums + step, a + step * GROUP_BYTES, 0, b + step * STEP_BYTES, 0, 1, 1);
+        ACL_UNROLL for (int step = 1; step < STEPS; step++)
+            ACL_UNROLL for (int v = 0; v < PANEL_VECTORS; v++)
+                sums[0][v] = (vsum)((vuint)sums[0][v] + (vuint)sums[step][v]);
+        store_tile(&s, panel, sums, 1, 1);
+    }
+}
+
 static void multiply(const acl_strip *strip)
 {
     static void (*const by_height[])(tile_walk *, ptrdiff_t) = {NULL,       multiply_1, multiply_2, multiply_3,
                                                                 multiply_4, multiply_5, multiply_6};
+    if (ITEM == 1 && strip->rows == 1 && strip->depth % ONE_STREAM_DEPTH == 0 && strip->depth >= 8 * ONE_STREAM_DEPTH &&
+        strip->panels * strip->b_stride <= ONE_STREAM_BYTES) {
+        multiply_in_one_stream(strip);
+        return;
+    }
     tile_walk walk = start_walk(strip);
     if (HAS_TALL_TILES && strip->panels <= 2 && strip->rows >= 12)
         multiply_12(&walk, strip->rows / 12);
