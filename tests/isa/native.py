@@ -18,6 +18,7 @@ FAULTS = {
     "bad-copy": "copy",
     "bad-gemv": "GEMV",
     "bad-quantize": "quantization",
+    "bad-blocks": "weights in blocks",
 }
 
 REPORT_CHOICE = """
@@ -60,6 +61,6 @@ def test_wrong_kernels_give_way_with_a_warning_each(planted):
 
 
 def test_a_forced_isa_checks_itself_too(planted):
-    current, _, _, messages = json.loads(planted.python("-c", REPORT_CHOICE, ACL_PY_ISA="bad-quantize"))
+    current, _, _, messages = json.loads(planted.python("-c", REPORT_CHOICE, ACL_PY_ISA="bad-blocks"))
     assert current == "sound"
-    assert len(messages) == 1 and "bad-quantize" in messages[0]
+    assert len(messages) == 1 and "bad-blocks" in messages[0]

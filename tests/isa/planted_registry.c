@@ -1,18 +1,20 @@
 /* Stands in for registry.c: copies of the portable ISA, most with one wrong bit planted in one part. */
-#include "ukernel.h"
+#include "blocks.h"
 
 extern const acl_isa acl_isa_portable;
 
-enum { INTEGER, THIN, FLOAT, MERGE, COPY, GEMV, QUANTIZE, SOUND, COUNT };
+enum { INTEGER, THIN, FLOAT, MERGE, COPY, GEMV, QUANTIZE, BLOCKS, SOUND, COUNT };
 
 static acl_isa isas[COUNT];
 static acl_method methods[COUNT], thin;
 static acl_loops loops[COUNT];
+static acl_block_method blocks;
 
 const acl_registry_entry acl_registry[] = {
     {"bad-integer", &isas[INTEGER]}, {"bad-thin", &isas[THIN]}, {"bad-float", &isas[FLOAT]},
     {"bad-merge", &isas[MERGE]},     {"bad-copy", &isas[COPY]}, {"bad-gemv", &isas[GEMV]},
-    {"bad-quantize", &isas[QUANTIZE]}, {"sound", &isas[SOUND]}, {"portable", &acl_isa_portable}, {NULL, NULL},
+    {"bad-quantize", &isas[QUANTIZE]}, {"bad-blocks", &isas[BLOCKS]}, {"sound", &isas[SOUND]},
+    {"portable", &acl_isa_portable}, {NULL, NULL},
 };
 
 static void wrong_multiply(const acl_strip *strip)
@@ -53,6 +55,21 @@ static int wrong_quantize(const acl_run *run)
     return finite;
 }
 
+static void (*right_block_multiply)(const acl_strip *);
+
+static void wrong_block_multiply(const acl_strip *strip)
+{
+    right_block_multiply(strip);
+    *(int32_t *)strip->acc ^= 1;
+}
+
+static void complete_wrongly(acl_block_method *copy)
+{
+    ((const acl_block_method *)acl_isa_portable.blocks)->complete(copy);
+    right_block_multiply = copy->method.multiply;
+    copy->method.multiply = wrong_block_multiply;
+}
+
 __attribute__((constructor)) static void plant(void)
 {
     for (int i = 0; i < COUNT; i++) {
@@ -60,6 +77,7 @@ __attribute__((constructor)) static void plant(void)
         loops[i] = *acl_isa_portable.loops;
         isas[i] = (acl_isa){
             .name = acl_registry[i].name, .loops = &loops[i],
+            .blocks = i == BLOCKS ? &blocks.method : acl_isa_portable.blocks,
             .integer = i == FLOAT ? acl_isa_portable.integer : &methods[i],
             .floating = i == FLOAT ? &methods[i] : acl_isa_portable.floating,
         };
@@ -72,4 +90,6 @@ __attribute__((constructor)) static void plant(void)
     loops[COPY].copy = wrong_copy;
     loops[GEMV].integer_gemv = wrong_gemv;
     loops[QUANTIZE].quantize = wrong_quantize;
+    blocks = *(const acl_block_method *)acl_isa_portable.blocks;
+    blocks.complete = complete_wrongly;
 }
