@@ -1,7 +1,7 @@
 """The comparison's tables and chart."""
 
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,9 +57,11 @@ def _columns(results: list[Result], threads: int) -> dict[str, list[Result]]:
 def format_tables(results: list[Result]) -> str:
     """One small table, and who was wrong. Each shape's own figures are in the chart and the JSON."""
     rows = [["B, and the peers that count", "threads", "geometric mean", "worst", "worst shape, against"], ["---"] * 5]
-    for kind, (title, _) in KINDS.items():
+    groups = {title: [one for one in results if one.kind == kind] for kind, (title, _) in KINDS.items()}
+    usual = [replace(one, ratios={"u8×s8": one.ratios["u8×s8"]}) for one in results if one.kind == "uniform"]
+    for title, group in ({"full range, u8×s8 alone": usual} | groups).items():
         for threads in sorted({result.threads for result in results}):
-            if column := [one for one in results if (one.kind, one.threads) == (kind, threads)]:
+            if column := [one for one in group if one.threads == threads]:
                 mean = statistics.geometric_mean(one.ratio for one in column)
                 worst = min(column, key=lambda one: one.ratio)
                 against = f"{worst.shape.replace('x', '×')}, {worst.peer}{' (wrong)' * (worst.peer in worst.wrong)}"
