@@ -20,7 +20,7 @@ try:
     from dask.base import annotate
     from dask.sizeof import sizeof
 except ImportError as error:
-    raise ImportError("acl_py.dask needs Dask: pip install 'acl_py[dask]'") from error
+    raise ImportError("acl_py.dask needs Dask: pip install 'dask[array]'") from error
 
 from acl_py._dask_arrays import as_lazy, stand_in, with_known_chunks
 from acl_py._dask_search import topk

@@ -161,7 +161,7 @@ def test_without_pyopencl_info_works_and_bench_says_what_to_install():
         assert main({[*QUICK, "--device", "opencl"]}) == 1
     """)
     assert "OpenCL   not available" in result.stdout
-    assert "acl_py[opencl]" in result.stderr
+    assert "pip install pyopencl" in result.stderr
 
 
 def test_bench_on_opencl():

@@ -139,7 +139,7 @@ def test_all_of_this_on_the_expression_back_end():
 
 def test_without_dask_the_error_names_the_extra():
     result = run_python("import sys; sys.modules['dask'] = None; import acl_py.dask", check=False)
-    assert "pip install 'acl_py[dask]'" in result.stderr
+    assert "pip install 'dask[array]'" in result.stderr
 
 
 @pytest.fixture(scope="module")

@@ -134,7 +134,8 @@ cdef Py_ssize_t _choose_a_source(Plan* plan, const Product* product, const Machi
         if not is_reused and plan.depth_blocks == 1:
             return max(plan.strip_rows, caches.l1_size // 2 // product.rows.row_bytes)  # used at once, from L1
     # Another pass over packed B is cheap, so keep A nearer the core.
-    cdef Py_ssize_t near_rows = caches.l2_size // 2 // (plan.depth_blocks * line) if method.is_direct else most_rows // 4
+    cdef Py_ssize_t rows_in_l2 = caches.l2_size // (plan.depth_blocks * line)
+    cdef Py_ssize_t near_rows = rows_in_l2 // 2 if method.is_direct else most_rows // 4
     return min(most_rows, max(near_rows, <Py_ssize_t>2 * FEWEST_KEPT_ROWS)) if product.packed else most_rows
 
 

@@ -3,7 +3,7 @@
 try:
     import gguf as _gguf  # noqa: F401
 except ImportError as _error:
-    raise ImportError("acl_py.gguf needs gguf: pip install 'acl_py[gguf]'", name=_error.name) from _error
+    raise ImportError("acl_py.gguf needs gguf: pip install gguf", name=_error.name) from _error
 
 from acl_py.gguf._tensors import load
 

@@ -4,7 +4,7 @@ try:
     import pyopencl as _pyopencl  # noqa: F401
 except ImportError as _error:
     raise ImportError(
-        f"acl_py.opencl needs pyopencl ({_error}): run pip install 'acl_py[opencl]', and install your GPU "
+        f"acl_py.opencl needs pyopencl ({_error}): run pip install pyopencl, and install your GPU "
         "vendor's OpenCL driver, or PoCL to run on the CPU",
         name="pyopencl",
     ) from None

@@ -204,7 +204,7 @@ def test_report(queue):
 @pytest.mark.parametrize(
     ("prelude", "environment", "advice"),
     [
-        ("import sys; sys.modules['pyopencl'] = None", {}, "acl_py[opencl]"),
+        ("import sys; sys.modules['pyopencl'] = None", {}, "pip install pyopencl"),
         ("", {"OCL_ICD_VENDORS": "{empty}", "OCL_ICD_FILENAMES": ""}, "pocl-opencl-icd"),
         ("", {"PYOPENCL_CTX": "no such platform"}, "PYOPENCL_CTX"),
     ],

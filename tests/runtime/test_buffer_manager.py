@@ -74,12 +74,12 @@ def test_abort_fails_present_and_later_waits_until_reset():
 
 def test_a_wait_answers_ctrl_c():
     code = """
-        import os, signal, threading
+        import signal, threading
         from acl_py.runtime import BufferManager
         signal.signal(signal.SIGINT, signal.default_int_handler)
         manager = BufferManager(2)
         try:
-            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            threading.Timer(0.1, signal.raise_signal, (signal.SIGINT,)).start()
             manager.wait(0)
         except KeyboardInterrupt:
             manager.reset()

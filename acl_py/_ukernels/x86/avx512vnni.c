@@ -75,7 +75,7 @@ static const acl_loops loops = ACL_LOOPS;
 extern const acl_block_method acl_avx512_blocks;
 
 const acl_isa acl_isa_avx512vnni = {
-    .name = "avx512vnni", .features = ACL_X86_AVX2_FMA | ACL_X86_AVX512_VNNI,
+    .name = "avx512vnni", .features = ACL_X86_AVX2_FMA | ACL_X86_AVX512_VNNI, .ran_on_hardware = 1,
     .integer = &acl_avx512_integer, .floating = &acl_avx512_float, .loops = &loops,
     .blocks = &acl_avx512_blocks.method,
 };

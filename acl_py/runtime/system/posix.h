@@ -5,31 +5,8 @@
 #include <time.h>
 #include <unistd.h>
 
-struct acl_thread {
-    pthread_t handle;
-    void (*run)(void *);
-    void *argument;
-};
+#include "pthreads.h"
 
-static inline void *acl_thread_main(void *thread)
-{
-    ((acl_thread *)thread)->run(((acl_thread *)thread)->argument);
-    return NULL;
-}
-
-static inline int acl_thread_start(acl_thread *thread, void (*run)(void *), void *argument, size_t stack_size)
-{
-    pthread_attr_t attributes;
-    thread->run = run, thread->argument = argument;
-    pthread_attr_init(&attributes);
-    if (stack_size)
-        pthread_attr_setstacksize(&attributes, stack_size);
-    const int error = pthread_create(&thread->handle, &attributes, acl_thread_main, thread);
-    pthread_attr_destroy(&attributes);
-    return !error;
-}
-
-static inline void acl_thread_join(acl_thread *thread) { pthread_join(thread->handle, NULL); }
 static inline void acl_after_fork(void (*in_child)(void)) { pthread_atfork(NULL, NULL, in_child); }
 static inline void acl_yield(void) { sched_yield(); }
 

@@ -8,6 +8,10 @@
 #include <stdlib.h>
 #include <windows.h>
 
+#if defined(_OPENMP) && !defined(__clang__)
+/* libgomp cleans up after a thread that led a region. Unless winpthreads started it, its locals are freed by then. */
+#include "pthreads.h"
+#else
 struct acl_thread {
     HANDLE handle;
     void (*run)(void *);
@@ -32,6 +36,7 @@ static inline void acl_thread_join(acl_thread *thread)
     WaitForSingleObject(thread->handle, INFINITE);
     CloseHandle(thread->handle);
 }
+#endif
 
 static inline void acl_after_fork(void (*in_child)(void)) {}
 

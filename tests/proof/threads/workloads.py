@@ -14,6 +14,7 @@ from oracle import full_range, product
 
 import acl_py
 from acl_py._inspect import explain, set_cache_sizes
+from acl_py.functions import GemmInterleaved
 from acl_py.kernels import GemmLowpKernel
 from acl_py.runtime import Scheduler
 
@@ -36,7 +37,7 @@ def checked(run, a, b, c):
 
 def on_ring(threads, m, n, k, depth_blocks):
     a, b, c = operands(m, n, k)
-    gemm = acl_py.GemmInterleaved()
+    gemm = GemmInterleaved()
     gemm.configure(a, b, c, beta=1, inner_block_size=16, outer_block_size=5)
     plan = explain(gemm.run, threads=threads)
     assert (plan.route, plan.depth_blocks, plan.blocks[1]) == ("ring", depth_blocks, 5), plan
