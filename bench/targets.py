@@ -106,13 +106,13 @@ def batches() -> Rows:
 def symmetry() -> Rows:
     genotypes = _rng.integers(0, 3, (3000, 50_000), np.uint8)
     square, floats = genotypes[:1000, :1000].copy(), _rng.standard_normal((1000, 1000), np.float32)
-    product: Callable[..., Array]
-    for name, product, x, rounds in [
+    cases: list[tuple[str, Callable[..., Array], Array, int]] = [
         ("matmul(x, x.T) of 3,000 × 50,000 genotypes", acl_py.matmul, genotypes, 3),
         ("matmul(x, x.T) of 1000²", acl_py.matmul, square, 21),
         ("matmul(x.T, x) of 1000²", acl_py.matmul, square.T, 21),
         ("gemm(x, x.T) of 1000²", acl_py.gemm, floats, 21),
-    ]:
+    ]
+    for name, product, x, rounds in cases:
         out = product(x, x.T)
         _check(out[:, ::20], x, x[::20].T, error=1e-2)
         general, symmetric = (partial(product, x, other.T, out=out, threads=1) for other in (x.copy("K"), x))

@@ -63,8 +63,7 @@ from acl_py.runtime._float_mode cimport narrowed
 from acl_py.runtime._integers cimport checked_integer
 from acl_py.runtime._status cimport OVERFLOW, Status, raise_for
 
-from acl_py._bind import _values
-from acl_py._bind._curves import CURVES
+from acl_py._bind import _curves, _values
 from acl_py._bind._stages import Dequantize, Requantize
 
 cnp.import_array()
@@ -108,7 +107,7 @@ cdef str _overflow_message(const acl_stage* stage, bint has_out):
 
 
 cdef const acl_curve* _curve_of(activation) except? NULL:
-    curve = CURVES.get(activation) if isinstance(activation, str) else None
+    curve = _curves.CURVES.get(activation) if isinstance(activation, str) else None
     return NULL if curve is None else <acl_curve*>(<cnp.ndarray>curve).data
 
 

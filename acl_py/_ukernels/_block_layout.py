@@ -61,7 +61,7 @@ class Panels:
         """`first_row` starts a panel."""
         words = np.ascontiguousarray(parts["values"]).view(np.uint32)
         if self.layout.bits == 4:
-            words = words[:, ::2] | words[:, 1::2] << 4
+            words = words[:, ::2] | words[:, 1::2] << np.uint32(4)
         first, (whole, rest) = first_row // COLS, divmod(len(words), COLS)
         for name, view in self._views.items():
             part, row = words if name == "values" else parts[name], view.shape[2:]

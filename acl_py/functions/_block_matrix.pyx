@@ -1,5 +1,6 @@
 """Panels of weights in blocks, as the engine's packed matrix."""
 
+cimport cython
 from libc.string cimport memset
 
 from acl_py._engine._product cimport INT8, Packed
@@ -18,6 +19,8 @@ cdef extern from "blocks.h" nogil:
     acl_block_method acl_block_method_for(const acl_isa* isa, acl_block_layout layout)
 
 
+@cython.final
+@cython.auto_pickle(False)
 cdef class BlockMatrix:
     cdef acl_block_method _method
     cdef Packed _packed

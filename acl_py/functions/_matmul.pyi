@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -16,7 +16,7 @@ def matmul(
     stage: Requantize | Dequantize | None = None,
     dtype: DTypeLike | None = None,
     out: object = None,
-    accumulate: bool = False,
+    accumulate: bool | Literal["checked"] = False,
     threads: int | None = None,
 ) -> NDArray[Any]: ...
 def gemm(

@@ -7,16 +7,16 @@ cdef extern from * nogil:
     #define ACL_HAS_OPENMP 1
     #else
     #define ACL_HAS_OPENMP 0
-    #define omp_get_num_threads() 1
-    #define omp_get_max_threads() 1
-    #define omp_get_thread_limit() 1
-    #define omp_get_num_procs() 1
-    #define omp_get_level() 0
-    #define omp_set_dynamic(on) ((void)0)
-    #define omp_get_proc_bind() 0
-    #define omp_get_num_places() 0
-    #define omp_get_place_num_procs(place) 0
-    #define omp_get_place_proc_ids(place, ids) ((void)0)
+    static inline int omp_get_num_threads(void) { return 1; }
+    static inline int omp_get_max_threads(void) { return 1; }
+    static inline int omp_get_thread_limit(void) { return 1; }
+    static inline int omp_get_num_procs(void) { return 1; }
+    static inline int omp_get_level(void) { return 0; }
+    static inline void omp_set_dynamic(int on) {}
+    static inline int omp_get_proc_bind(void) { return 0; }
+    static inline int omp_get_num_places(void) { return 0; }
+    static inline int omp_get_place_num_procs(int place) { return 0; }
+    static inline void omp_get_place_proc_ids(int place, int *ids) {}
     #endif
     """
     bint ACL_HAS_OPENMP

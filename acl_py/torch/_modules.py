@@ -100,7 +100,7 @@ class Linear(nn.Module):
         return repr(self._layer).removeprefix("Linear(").removesuffix(")")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
         self._hold(self._layer)
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:

@@ -65,7 +65,7 @@ def test_there_is_no_race(folder):
         ("team", "team: writes the task after posting it"),
         ("crew", "crew: reads the next item plainly"),
         ("ring", "ring: uses a block before it is ready"),
-        ("take_over", "take-over: takes the owner's end"),
+        ("take_over", "take-over: reads the tally plainly"),
     ],
 )
 def test_a_planted_race_is_reported(folder, workload, bug):
@@ -87,9 +87,10 @@ def test_no_order_goes_wrong(folder, workload, threads, depth):
         ("team", "gate: sleeps without a last look", "deadlock"),
         ("team", "team: reports before it is idle", "deadlock"),
         ("crew", "crew: trusts its first look", "wrong result"),
-        ("ring", "ring: claims in two steps", "wrong result"),
-        ("ring", "ring: frees a block without waking", "deadlock"),
+        ("take_over", "ring: claims in two steps", "wrong result"),
+        ("ring", "ring: marks a block without waking", "deadlock"),
         ("failure", "ring: stops without waking", "deadlock"),
+        ("take_over", "take-over: takes the owner's end", "wrong result"),
         ("take_over", "take-over: trusts its first look", "wrong result"),
     ],
 )

@@ -19,8 +19,10 @@ BUGS = {
         "    if PLANTED and _step(ring, index) == RING_FREE:\n        _advance(ring, index, RING_FREE)\n"
         "        won[0] = True\n        return status\n    won[0] = status",
     ),
-    "ring: frees a block without waking": Bug(
-        "runtime/_ring.pxd", "== RING_READY + ring.users:", "== RING_READY + ring.users and not PLANTED:"
+    "ring: marks a block without waking": Bug(
+        "runtime/_ring.pxd",
+        "        return OUT_OF_TURN\n    gate_wake",
+        "        return OUT_OF_TURN\n    if not PLANTED:\n        gate_wake",
     ),
     "ring: stops without waking": Bug(
         "runtime/_ring.pxd", "(&ring.aborted, True)\n", "(&ring.aborted, True)\n    if PLANTED:\n        return\n"
@@ -35,6 +37,11 @@ BUGS = {
         "                rows.end = rows.start +",
         "                rows.start = _rows_of(run, sweep, owner).start if PLANTED else rows.start\n"
         "                rows.end = rows.start +",
+    ),
+    "take-over: reads the tally plainly": Bug(
+        "_engine/_ring_supply.pyx",
+        "posix.load(_tally_of(run, user.block, owner))",
+        "(_tally_of(run, user.block, owner)[0] if PLANTED else posix.load(_tally_of(run, user.block, owner)))",
     ),
     "take-over: trusts its first look": Bug(
         "_engine/_ring_supply.pyx", "if tally >= ONE_CLAIM:", "if tally >= ONE_CLAIM or PLANTED:"

@@ -51,13 +51,12 @@ def ring(threads):
 
 def take_over(threads):
     """Four blocks of columns, each of several strips for each thread."""
-    return on_ring(threads, 24 * threads, 20, 4, 1)
+    return on_ring(threads, 100 * threads, 20, 4, 1)
 
 
 def failure(threads):
     """One thread stops the ring while the others may be waiting on it."""
-    set_cache_sizes(4096, 4096)
-    a, b, c = operands(64 * threads, 400, 16)
+    a, b, c = operands(64 * threads, 400, 64)
     a[0], b[:, 0] = 1, 1
 
     def multiply():
@@ -71,7 +70,8 @@ def failure(threads):
             return
         raise AssertionError("wrong result")
 
-    assert explain(multiply).route == "ring"
+    plan = explain(multiply)
+    assert (plan.route, plan.threads) == ("ring", threads), plan
     return call
 
 
@@ -117,4 +117,5 @@ def explore(name, threads, depth):
     print(runs)
 
 
+set_cache_sizes(4096, 4096)
 globals()[sys.argv[1]](*sys.argv[2:])
