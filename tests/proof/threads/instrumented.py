@@ -64,7 +64,7 @@ def test_there_is_no_race(folder):
     [
         ("team", "team: writes the task after posting it"),
         ("crew", "crew: reads the next item plainly"),
-        ("ring", "ring: uses a block before it is ready"),
+        ("ring", "ring: reads a slot plainly"),
         ("take_over", "take-over: reads the tally plainly"),
     ],
 )

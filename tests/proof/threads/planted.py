@@ -10,8 +10,10 @@ class Bug(NamedTuple):
 
 
 BUGS = {
-    "ring: uses a block before it is ready": Bug(
-        "runtime/_ring.pxd", "_await(ring, index, RING_READY,", "_await(ring, index, RING_READY - PLANTED,"
+    "ring: reads a slot plainly": Bug(
+        "runtime/_ring.pxd",
+        "posix.load(ring.slots + index % ring.buffers)",
+        "(ring.slots[index % ring.buffers] if PLANTED else posix.load(ring.slots + index % ring.buffers))",
     ),
     "ring: claims in two steps": Bug(
         "runtime/_ring.pxd",

@@ -95,7 +95,7 @@ def crew(threads):
 def repeat(*names):
     def caller():
         for call in calls.pop():
-            for _ in range(40):
+            for _ in range(2000 if os.environ.get("PLANTED") else 40):  # the first race ends the process
                 call()
 
     for threads, callers in (2, 1), (3, 1), (2, 2):
