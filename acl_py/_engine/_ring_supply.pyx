@@ -12,8 +12,8 @@ from acl_py._engine._observer cimport observer
 from acl_py._engine._plan cimport COLS, ROWS, TALLY_BYTES, strip_height, strips_in
 from acl_py._engine._product cimport Views, locate_batch
 from acl_py._engine._worker cimport Supply, go_to_batch, worker_init
-from acl_py.runtime cimport _posix as posix
-from acl_py.runtime cimport _ring as ring
+cimport acl_py.runtime._posix as posix
+cimport acl_py.runtime._ring as ring
 from acl_py.runtime._crew cimport Crew, crew_stopped
 from acl_py.runtime._gate cimport POLL_MILLISECONDS
 from acl_py.runtime._integers cimport ceil_div

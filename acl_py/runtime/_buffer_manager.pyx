@@ -8,8 +8,8 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc
 
-from acl_py.runtime cimport _posix as posix
-from acl_py.runtime cimport _ring as ring
+cimport acl_py.runtime._posix as posix
+cimport acl_py.runtime._ring as ring
 from acl_py.runtime._gate cimport POLL_MILLISECONDS
 from acl_py.runtime._integers cimport checked_integer
 from acl_py.runtime._status cimport ABORTED, OK, OUT_OF_TURN, TIMED_OUT, Status

@@ -1,6 +1,6 @@
 """The threads of one call: sharing out its work, and stopping it on an error or Ctrl-C."""
 
-from acl_py.runtime cimport _posix as posix
+cimport acl_py.runtime._posix as posix
 from acl_py.runtime._float_mode cimport STANDARD_FLOATS, swap_float_mode
 from acl_py.runtime._gate cimport FOREVER, POLL_MILLISECONDS
 from acl_py.runtime._integers cimport share_start

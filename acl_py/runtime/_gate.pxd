@@ -1,8 +1,8 @@
 # Waiting for a condition on atomics: spin, then yield the core, then sleep.
 from libc.stdint cimport int32_t, int64_t
 
-from acl_py.runtime cimport _posix as posix
-from acl_py.runtime cimport _system as system
+cimport acl_py.runtime._posix as posix
+cimport acl_py.runtime._system as system
 
 
 ctypedef bint (*Condition)(void* argument) noexcept nogil

@@ -3,8 +3,8 @@
 cimport cython
 from libc.stdint cimport intptr_t
 
-from acl_py.runtime cimport _posix as posix
-from acl_py.runtime cimport _system as system
+cimport acl_py.runtime._posix as posix
+cimport acl_py.runtime._system as system
 
 
 cdef extern from * nogil:

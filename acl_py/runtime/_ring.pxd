@@ -7,7 +7,7 @@
 # so the counter alone says which block the slot serves and how far it has got.
 from libc.stdint cimport int64_t
 
-from acl_py.runtime cimport _posix as posix
+cimport acl_py.runtime._posix as posix
 from acl_py.runtime._gate cimport Gate, gate_destroy, gate_init, gate_wait, gate_wake
 from acl_py.runtime._status cimport ABORTED, OK, OUT_OF_TURN, TIMED_OUT, Status
 

@@ -19,9 +19,9 @@ from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
-from acl_py.runtime cimport _openmp as omp
-from acl_py.runtime cimport _posix as posix
-from acl_py.runtime cimport _system as system
+cimport acl_py.runtime._openmp as omp
+cimport acl_py.runtime._posix as posix
+cimport acl_py.runtime._system as system
 from acl_py.runtime._float_mode cimport STANDARD_FLOATS, swap_float_mode
 from acl_py.runtime._gate cimport FOREVER, gate_wait, gate_wake
 

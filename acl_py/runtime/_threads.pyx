@@ -7,7 +7,7 @@ import os
 from cpython.long cimport PyLong_AsLongAndOverflow
 from libc.stdint cimport int64_t
 
-from acl_py.runtime cimport _posix as posix
+cimport acl_py.runtime._posix as posix
 from acl_py.runtime._integers cimport checked_integer
 from acl_py.runtime._team cimport openmp_is_built, openmp_max_threads, openmp_thread_limit, usable_cpus
 

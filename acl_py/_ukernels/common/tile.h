@@ -99,8 +99,11 @@ ACL_INLINE void multiply_tile(tile_walk *walk, ptrdiff_t panel, const int mr, co
         for (int row = 0; row < rows; row++)
             ACL_UNROLL for (int at = 0; at < 4 * panels * NR; at += CACHE_LINE)
                 __builtin_prefetch(s->out + row * s->out_stride + 4 * panel * NR + at, 1);
-    if (READS_ROWS && s->depth % GROUP)
-        tile_step(sums, (const char *)walk->tails, 4, end, s->b_stride, rows, panels);
+    if (READS_ROWS && s->depth % GROUP) {
+        const char *tails = (const char *)walk->tails;
+        __asm__ volatile("" : "+r"(tails)); /* or gcc holds their broadcasts from tile to tile, and spills B */
+        tile_step(sums, tails, 4, end, s->b_stride, rows, panels);
+    }
     for (; b != end; a += (READS_ROWS ? 1 : mr) * GROUP_BYTES, b += STEP_BYTES, ahead += walk->ahead_step) {
         __asm__("" : "+r"(b)); /* or gcc gives each prefetch a counter of its own */
         if (READS_ROWS)
