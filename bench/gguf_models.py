@@ -51,6 +51,7 @@ def main(folder: Path) -> None:
         "--keep", type=Path, default=folder, help="a folder for the files, which are then made only once"
     )
     options = parser.parse_args()
+    options.keep.mkdir(parents=True, exist_ok=True)
     library = next(options.llama_cpp.glob("lib/libllama.[sd]*"))
     repository, floats = LANGUAGE_MODELS["smollm2"][0], options.keep / "F32.gguf"
     tokenizer: Any = AutoTokenizer.from_pretrained(repository)
