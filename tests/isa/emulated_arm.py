@@ -64,5 +64,7 @@ def test_the_best_isa_is_chosen_and_gives_the_same_bits(package, cpu):
 
 @pytest.mark.timeout(900)
 def test_core_tests_pass_on_each_cpu(package):
+    # A process that starts while a script is being written holds it open, and then it cannot be run.
+    pythons = [python_on(package, cpu) for cpu in CPUS]
     with ThreadPoolExecutor(len(CPUS)) as pool:
-        list(pool.map(lambda cpu: assert_core_tests_pass(python_on(package, cpu), CPUS[cpu][0]), CPUS))
+        list(pool.map(assert_core_tests_pass, pythons, [isas[0] for isas in CPUS.values()]))
