@@ -86,20 +86,23 @@ cdef void _split_in_place(Plan* plan, const Product* product, Py_ssize_t parts) 
 
 cdef void _split_grid(Plan* plan, const Product* product, Py_ssize_t parts) noexcept nogil:
     cdef Py_ssize_t panels = ceil_div(product.n, plan.method.nr), col_blocks = ceil_div(product.n, plan.cols)
+    cdef Py_ssize_t tiles = ceil_div(product.n, col_unit(plan.method, product.n))
     cdef bint reuses_b = product.packed or (plan.depth_blocks == 1 and col_blocks == 1)
     cdef Py_ssize_t row_parts = min(parts, product.m // ROWS_PER_PART) if reuses_b else 1, col_parts
     if panels < 2 * plan.threads or (product.rows and product.m >= plan.threads * ROWS_PER_PART // 2):
         row_parts = max(row_parts, <Py_ssize_t>plan.threads)  # rows that are made should be made only once
     if row_parts > 1:
         plan.rows = min(plan.rows, round_up(ceil_div(product.m, round_up(row_parts, plan.threads)), plan.row_step))
-    col_parts = min(ceil_div(parts, ceil_div(product.m, plan.rows)), panels)
+    row_parts = ceil_div(product.m, plan.rows)
+    # A part narrower than a tile is slow, so it is made only to give every thread as many.
+    col_parts = min(ceil_div(parts, row_parts), panels, round_up(tiles, plan.threads if row_parts % plan.threads else 1))
     if not product.packed and not product.is_symmetric:
         col_parts = min(col_parts, round_up(col_blocks, plan.threads))  # reshaping wants whole blocks
     if plan.a_source in (A_BY_STRIP, A_BY_BLOCK) or (reuses_b and not product.packed and row_parts > 1):
         # A is packed again for each part.
         col_parts = min(col_parts, col_blocks if row_parts > 1 else max(col_blocks, <Py_ssize_t>plan.threads))
     plan.window.spans[<int>COLS].step = col_unit(plan.method, product.n // col_parts)
-    plan.split.parts[<int>COLS], plan.split.parts[<int>ROWS] = col_parts, ceil_div(product.m, plan.rows)
+    plan.split.parts[<int>COLS], plan.split.parts[<int>ROWS] = col_parts, row_parts
 
 
 cdef void _split_dynamically(Plan* plan, const Product* product) noexcept nogil:
