@@ -89,13 +89,16 @@ cdef void _split_grid(Plan* plan, const Product* product, Py_ssize_t parts) noex
     cdef Py_ssize_t tiles = ceil_div(product.n, col_unit(plan.method, product.n))
     cdef bint reuses_b = product.packed or (plan.depth_blocks == 1 and col_blocks == 1)
     cdef Py_ssize_t row_parts = min(parts, product.m // ROWS_PER_PART) if reuses_b else 1, col_parts
-    if panels < 2 * plan.threads or (product.rows and product.m >= plan.threads * ROWS_PER_PART // 2):
-        row_parts = max(row_parts, <Py_ssize_t>plan.threads)  # rows that are made should be made only once
+    # Rows that are made should be made only once, and a narrow B has too few tiles to share out evenly.
+    cdef bint prefers_rows = product.rows != NULL or (product.packed != NULL and tiles < 4 * plan.threads)
+    if panels < 2 * plan.threads or (prefers_rows and product.m >= plan.threads * ROWS_PER_PART // 2):
+        row_parts = max(row_parts, <Py_ssize_t>plan.threads)
     if row_parts > 1:
         plan.rows = min(plan.rows, round_up(ceil_div(product.m, round_up(row_parts, plan.threads)), plan.row_step))
     row_parts = ceil_div(product.m, plan.rows)
     # A part narrower than a tile is slow, so it is made only to give every thread as many.
-    col_parts = min(ceil_div(parts, row_parts), panels, round_up(tiles, plan.threads if row_parts % plan.threads else 1))
+    tiles = round_up(tiles, plan.threads if row_parts % plan.threads else 1)
+    col_parts = min(ceil_div(parts, row_parts), panels, tiles)
     if not product.packed and not product.is_symmetric:
         col_parts = min(col_parts, round_up(col_blocks, plan.threads))  # reshaping wants whole blocks
     if plan.a_source in (A_BY_STRIP, A_BY_BLOCK) or (reuses_b and not product.packed and row_parts > 1):
