@@ -29,7 +29,8 @@ def check_a_product() -> None:
 
 def alternation_ratio() -> float:
     """Our 256³ product and NumPy's float32 one in turn, over the sum of the two in loops of their own."""
-    ours, numpy = partial(acl_py.matmul, A, B), partial(np.matmul, A.astype(np.float32), B.astype(np.float32))
+    ours = partial(acl_py.matmul, A, B, out=np.empty(EXPECTED.shape, np.int32))  # new results would time malloc too
+    numpy = partial(np.matmul, A.astype(np.float32), B.astype(np.float32), np.empty(EXPECTED.shape, np.float32))
     check_a_product()
     times = interleave({"ours": ours, "numpy": numpy, "both": lambda: (ours(), numpy())}, ROUNDS, True, burst=0.03)
     return median_ratio(times["both"], [sum(pair) for pair in zip(times["ours"], times["numpy"], strict=True)])
