@@ -20,10 +20,10 @@ ACL_INLINE vint multiply_high(vint x, vint m, vint nudge)
     return vshrn_high_n_s64(vshrn_n_s64(low, 31), high, 31);
 }
 
-ACL_INLINE vint dot_pairs(vint a, vint b)
+ACL_INLINE void add_products(vuint *sum, vint a, vint b)
 {
     const int16x8_t x = vreinterpretq_s16_s32(a), y = vreinterpretq_s16_s32(b);
-    return vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
+    *sum += (vuint)vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
 }
 
 ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size)

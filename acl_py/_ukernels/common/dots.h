@@ -35,9 +35,9 @@ ACL_INLINE void dots_step(const dots_job *job, const char *from, ptrdiff_t strid
         const char *const at = from + i * stride + depth;
         const vint values = (vint)(kind.is_signed ? load_sign_extended(at) : load_widened(at)) & kept;
         if (kind.has_sums)
-            sums[i] += (vuint)dot_pairs(values, load_int(job->x + depth));
+            add_products(sums + i, values, load_int(job->x + depth));
         if (kind.has_squares)
-            squares[i] += (vuint)dot_pairs(values, values);
+            add_products(squares + i, values, values);
     }
 }
 

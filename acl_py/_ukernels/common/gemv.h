@@ -49,7 +49,7 @@ ACL_INLINE void add_row_pair(vuint *sums, const char *first, const char *second,
     memcpy(&rows[0], first, 16), memcpy(&rows[1], second, 16);
     rows[0] ^= flip, rows[1] ^= flip;
     interleave(rows, 2, 1);
-    ACL_UNROLL for (int v = 0; v < 16 / LANES; v++) sums[v] += (vuint)dot_pairs((vint)widened_part(rows, v), factors);
+    ACL_UNROLL for (int v = 0; v < 16 / LANES; v++) add_products(sums + v, (vint)widened_part(rows, v), factors);
 }
 
 /* A few rows of memory side by side, through all the lines up to `end`. No byte leaves its lane, so each vector of
@@ -63,12 +63,17 @@ ACL_INLINE void integer_rows(const acl_source *m, ptrdiff_t depth, const int16_t
     for (ptrdiff_t line = 0; line < end; line += ACL_VECTOR_BYTES, from += ACL_VECTOR_BYTES) {
         vuint acc[4];
         ACL_UNROLL for (int v = 0; v < 4; v++) acc[v] = load_uint(sums + line + v * LANES);
+        if (LANES == 16) /* narrower vectors leave no time for it */
+            ACL_UNROLL for (int i = 0; i < GEMV_STREAMS; i++) __builtin_prefetch(from + (GEMV_STREAMS + i) * m->depth_stride);
         ACL_UNROLL for (int i = 0; i < GEMV_STREAMS; i += 2) {
-            const vuint first = load_uint(from + i * m->depth_stride), second = load_uint(from + (i + 1) * m->depth_stride);
+            vuint first = load_uint(from + i * m->depth_stride), second = load_uint(from + (i + 1) * m->depth_stride);
+#ifdef ACL_HAS_MASKS
+            __asm__("" : "+v"(first), "+v"(second)); /* or gcc loads each twice, across two cache lines */
+#endif
             const vuint halves[2] = {(first & 0xFFFF) | second << 16, first >> 16 | (second & 0xFFFF0000)};
             ACL_UNROLL for (int v = 0; v < 4; v++) {
                 const vushort pairs = (vushort)(halves[v / 2] ^ flips);
-                acc[v] += (vuint)dot_pairs((vint)(v % 2 ? pairs >> 8 : pairs & 0xFF), factors[i / 2]);
+                add_products(acc + v, (vint)(v % 2 ? pairs >> 8 : pairs & 0xFF), factors[i / 2]);
             }
         }
         ACL_UNROLL for (int v = 0; v < 4; v++) store_int(sums + line + v * LANES, (vint)acc[v]);

@@ -18,8 +18,8 @@ ACL_INLINE vfloat fused_multiply_add(vfloat a, vfloat b, vfloat c);
 ACL_INLINE vfloat look_up(const float *table, vint index);
 /* The lanes of all four in turn, saturated to unsigned bytes. */
 ACL_INLINE vint saturated_bytes(vint a, vint b, vint c, vint d);
-/* In each 32-bit lane, the sum of the products of its two signed 16-bit halves. */
-ACL_INLINE vint dot_pairs(vint a, vint b);
+/* Adds to each 32-bit lane the products of its two signed 16-bit halves in `a` and `b`. */
+ACL_INLINE void add_products(vuint *sum, vint a, vint b);
 /* 2 * LANES unsigned bytes, or signed ones, as 16-bit values. */
 ACL_INLINE vushort load_widened(const void *from);
 ACL_INLINE vushort load_sign_extended(const void *from);

@@ -108,7 +108,7 @@ ACL_INLINE void small_tile(const acl_small *s, const int16_t *a, const char *b, 
     do {
         ACL_UNROLL for (int row = 0; row < rows; row++)
             ACL_UNROLL for (int v = 0; v < vectors; v++)
-                sums[row][v] += (vuint)dot_pairs(splat_word(a + row * depth), load_int(b + v * ACL_VECTOR_BYTES));
+                add_products(&sums[row][v], splat_word(a + row * depth), load_int(b + v * ACL_VECTOR_BYTES));
         a += 2, b += PAIR_BYTES;
     } while (a < end);
     out += 4 * col;
@@ -169,12 +169,11 @@ ACL_INLINE void small_dots(acl_small s, const small_operand *a, const small_oper
                 const char *const x = s.a.data + row * s.a.line_stride, *const y = s.b.data + col * s.b.line_stride;
                 vuint sums = {0};
                 for (ptrdiff_t at = 0; at < whole; at += WIDENED)
-                    sums += (vuint)dot_pairs(centred(a, x + at), centred(b, y + at));
+                    add_products(&sums, centred(a, x + at), centred(b, y + at));
                 if (tail)
-                    sums += (vuint)dot_pairs(centred(a, readable(a, x + whole, tail, spare[0], WIDENED)) & kept,
-                                             centred(b, readable(b, y + whole, tail, spare[1], WIDENED)));
-                uint32_t sum = s.start ? (uint32_t)s.start[col] : 0;
-                for (int lane = 0; lane < LANES; lane++) sum += sums[lane];
+                    add_products(&sums, centred(a, readable(a, x + whole, tail, spare[0], WIDENED)) & kept,
+                                 centred(b, readable(b, y + whole, tail, spare[1], WIDENED)));
+                const uint32_t sum = sum_of_lanes(sums) + (s.start ? (uint32_t)s.start[col] : 0);
                 memcpy(s.out + row * s.out_stride + 4 * col, &sum, 4);
             }
 }

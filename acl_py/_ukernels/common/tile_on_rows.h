@@ -3,7 +3,7 @@
  *
  *   HAS_TALL_TILES  whether the registers hold 12 rows of half the panels
  */
-enum { READS_ROWS = 1, ROWS_PER_SUM = 1, ONE_STREAM_DEPTH = 4 * GROUP, ONE_STREAM_BYTES = 1 << 20 };
+enum { READS_ROWS = 1, ROWS_PER_SUM = 1, STREAM_DEPTH = 4 * GROUP, STREAM_BYTES = 1 << 20 };
 
 #include "copy.h"
 #include "tile.h"
@@ -35,24 +35,24 @@ static __attribute__((noinline)) void gather_tails(uint32_t *words, const char *
 DEFINE_HEIGHT(1) DEFINE_HEIGHT(2) DEFINE_HEIGHT(3) DEFINE_HEIGHT(4) DEFINE_HEIGHT(5) DEFINE_HEIGHT(6)
 DEFINE_HEIGHT(8) DEFINE_HEIGHT(12)
 
-/* One row, a panel at a time, with neighbouring steps in registers of their own. From L2, one stream of B is read
- * faster than several. */
-static __attribute__((noinline, unused)) void multiply_in_one_stream(const acl_strip *strip)
+/* One row and a B in L2, with neighbouring steps in registers of their own. Ice Lake reads one stream slowly, and
+ * Zen 5 many. */
+static __attribute__((noinline, unused)) void multiply_in_two_streams(const acl_strip *strip)
 {
-    enum { STEPS = ONE_STREAM_DEPTH / GROUP };
+    enum { STEPS = STREAM_DEPTH / GROUP };
     const acl_strip s = *strip;
-    for (ptrdiff_t panel = 0; panel < s.panels; panel++) {
+    for (ptrdiff_t panel = 0; panel < s.panels; panel += 2) {
         const char *b = s.b + panel * s.b_stride;
         tile_sums sums;
         ACL_UNROLL for (int step = 0; step < STEPS; step++)
-            ACL_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) sums[step][v] = (vsum){0};
+            ACL_UNROLL for (int v = 0; v < 2 * PANEL_VECTORS; v++) sums[step][v] = (vsum){0};
         for (const char *a = s.a; a < s.a + s.depth * ITEM; a += STEPS * GROUP_BYTES, b += STEPS * STEP_BYTES)
             ACL_UNROLL for (int step = 0; step < STEPS; step++)
-                tile_step(sums + step, a + step * GROUP_BYTES, 0, b + step * STEP_BYTES, 0, 1, 1);
+                tile_step(sums + step, a + step * GROUP_BYTES, 0, b + step * STEP_BYTES, s.b_stride, 1, 2);
         ACL_UNROLL for (int step = 1; step < STEPS; step++)
-            ACL_UNROLL for (int v = 0; v < PANEL_VECTORS; v++)
+            ACL_UNROLL for (int v = 0; v < 2 * PANEL_VECTORS; v++)
                 sums[0][v] = (vsum)((vuint)sums[0][v] + (vuint)sums[step][v]);
-        store_tile(&s, panel, sums, 1, 1);
+        store_tile(&s, panel, sums, 1, 2);
     }
 }
 
@@ -60,9 +60,9 @@ static void multiply(const acl_strip *strip)
 {
     static void (*const by_height[])(tile_walk *, ptrdiff_t) = {NULL,       multiply_1, multiply_2, multiply_3,
                                                                 multiply_4, multiply_5, multiply_6};
-    if (ITEM == 1 && strip->rows == 1 && strip->depth % ONE_STREAM_DEPTH == 0 && strip->depth >= 8 * ONE_STREAM_DEPTH &&
-        strip->panels * strip->b_stride <= ONE_STREAM_BYTES) {
-        multiply_in_one_stream(strip);
+    if (ITEM == 1 && strip->rows == 1 && strip->depth % STREAM_DEPTH == 0 && strip->depth >= 8 * STREAM_DEPTH &&
+        strip->panels % 2 == 0 && strip->panels * strip->b_stride <= STREAM_BYTES) {
+        multiply_in_two_streams(strip);
         return;
     }
     tile_walk walk = start_walk(strip);
@@ -83,20 +83,17 @@ static void multiply(const acl_strip *strip)
 ACL_INLINE uint32_t copy_row(char *to, const char *from, ptrdiff_t size, uint8_t flip, const int wants_sum)
 {
     const ptrdiff_t whole = size & -ACL_VECTOR_BYTES;
-    const uint32_t flips = flip * 0x01010101u;
-    vuint total = {0};
+    const uint32_t ones = 0x01010101u;
+    vsum total = {0};
     ptrdiff_t at = 0;
     for (; at < size; at += ACL_VECTOR_BYTES) {
-        const vuint v = (at < whole ? load_uint(from + at) : (vuint)load_part(from + at, size - at)) ^ flips;
+        const vuint v = (at < whole ? load_uint(from + at) : (vuint)load_part(from + at, size - at)) ^ flip * ones;
+        const vuint less_128 = v ^ 128 * ones; /* as the signed bytes that the multiply step wants */
         store_int(to + at, (vint)v);
-        if (wants_sum) {
-            const vuint pairs = (vuint)(((vushort)v & 0xFF) + ((vushort)v >> 8));
-            total += (pairs & 0xFFFF) + (pairs >> 16);
-        }
+        if (wants_sum)
+            total = multiply_step(total, (const char *)&ones, 0, (const char *)&less_128);
     }
-    uint32_t sum = (uint32_t)(size - at) * flip; /* the padding was flipped too */
-    for (int lane = 0; lane < LANES; lane++) sum += total[lane];
-    return sum;
+    return sum_of_lanes((vuint)total) + 128 * (uint32_t)at + (uint32_t)(size - at) * flip; /* less the padding */
 }
 
 static void pack_a(const acl_source *source, char *rows, ptrdiff_t stride, int32_t *sums)

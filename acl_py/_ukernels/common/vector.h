@@ -71,6 +71,16 @@ ACL_INLINE void store_part(void *to, vint v, ptrdiff_t size)
 #endif
 }
 
+ACL_INLINE uint32_t sum_of_lanes(vuint v)
+{
+    typedef uint32_t four __attribute__((vector_size(16)));
+    union { vuint whole; four parts[LANES / 4]; } split = {v};
+    four sum = split.parts[0];
+    ACL_UNROLL for (int i = 1; i < LANES / 4; i++) sum += split.parts[i];
+    sum += (four){sum[2], sum[3], sum[0], sum[1]};
+    return sum[0] + sum[1];
+}
+
 ACL_INLINE int none_set(vint mask)
 {
     int32_t any = 0;

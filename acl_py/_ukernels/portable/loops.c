@@ -21,9 +21,9 @@ ACL_INLINE vint multiply_high(vint x, vint m, vint nudge)
     return x;
 }
 
-ACL_INLINE vint dot_pairs(vint a, vint b)
+ACL_INLINE void add_products(vuint *sum, vint a, vint b)
 {
-    return ((vint)((vuint)a << 16) >> 16) * ((vint)((vuint)b << 16) >> 16) + (a >> 16) * (b >> 16);
+    *sum += (vuint)(((vint)((vuint)a << 16) >> 16) * ((vint)((vuint)b << 16) >> 16) + (a >> 16) * (b >> 16));
 }
 
 ACL_INLINE vushort load_widened(const void *from)

@@ -12,7 +12,7 @@ ACL_INLINE vfloat at_least(vfloat x, vfloat low) { return _mm256_max_ps(low, x);
 ACL_INLINE vfloat at_most(vfloat x, vfloat high) { return _mm256_min_ps(high, x); }
 ACL_INLINE vint round_to_int(vfloat x) { return (vint)_mm256_cvtps_epi32(x); }
 ACL_INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c) { return _mm256_fmadd_ps(a, b, c); }
-ACL_INLINE vint dot_pairs(vint a, vint b) { return (vint)_mm256_madd_epi16((__m256i)a, (__m256i)b); }
+ACL_INLINE void add_products(vuint *sum, vint a, vint b) { *sum += (vuint)_mm256_madd_epi16((__m256i)a, (__m256i)b); }
 
 ACL_INLINE vint clamp_int(vint x, vint low, vint high)
 {

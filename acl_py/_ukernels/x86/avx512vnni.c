@@ -9,7 +9,11 @@ ACL_INLINE vfloat at_least(vfloat x, vfloat low) { return _mm512_max_ps(low, x);
 ACL_INLINE vfloat at_most(vfloat x, vfloat high) { return _mm512_min_ps(high, x); }
 ACL_INLINE vint round_to_int(vfloat x) { return (vint)_mm512_cvtps_epi32(x); }
 ACL_INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c) { return _mm512_fmadd_ps(a, b, c); }
-ACL_INLINE vint dot_pairs(vint a, vint b) { return (vint)_mm512_madd_epi16((__m512i)a, (__m512i)b); }
+
+ACL_INLINE void add_products(vuint *sum, vint a, vint b)
+{
+    *sum = (vuint)_mm512_dpwssd_epi32((__m512i)*sum, (__m512i)a, (__m512i)b);
+}
 
 ACL_INLINE vint clamp_int(vint x, vint low, vint high)
 {

@@ -27,6 +27,9 @@ static __attribute__((noinline, unused)) __m512i dpbusd512(__m512i sum, __m512i 
 #define _mm256_dpbusd_avx_epi32 dpbusd256
 #define _mm512_dpbusd_epi32 dpbusd512
 
+#undef _mm512_dpwssd_epi32
+#define _mm512_dpwssd_epi32(sum, a, b) _mm512_add_epi32(sum, _mm512_madd_epi16(a, b))
+
 #ifndef __AVX512BW__
 /* SIMDe 0.7 gives this alias the wrong parameters. */
 #undef _mm512_madd_epi16
