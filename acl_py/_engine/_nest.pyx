@@ -11,7 +11,7 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from acl_py._engine._blocks cimport padded
-from acl_py._engine._output cimport output_select_columns, output_write, output_write_finished
+from acl_py._engine._output cimport output_row_start, output_select_columns, output_write, output_write_finished
 from acl_py._engine._plan cimport A_BY_STRIP, A_IN_PLACE, A_KEPT, strip_height, strips_in
 from acl_py._engine._product cimport A, B, OUT, Packed, Tile, View, element_at, size_of
 from acl_py._engine._rules cimport flip_of
@@ -173,6 +173,7 @@ cdef inline bint _multiply_strip(Worker* worker, Block* block, Py_ssize_t row, P
     cdef bint keeps_acc = plan.depth_blocks > 1 and not product.wide
     cdef Tile tile = Tile(worker.scratch + worker.layout.acc_at, 4 * plan.acc_stride, block.first_row + row, strip.rows,
                           block.first_col, cols)
+    cdef const int64_t* row_sums = <int64_t*>(worker.scratch + worker.layout.row_sums_at) + row
     cdef const char* in_c = NULL
     cdef Py_ssize_t i
     tile.data += row * tile.stride if keeps_acc else 0
@@ -182,6 +183,8 @@ cdef inline bint _multiply_strip(Worker* worker, Block* block, Py_ssize_t row, P
         if plan.kernel_finishes and cols == strip.panels * plan.method.nr:
             tile.data, tile.stride = in_c, strip.out_stride
     strip.acc, strip.acc_stride, strip.accumulate = <char*>tile.data, tile.stride // 4, keeps_acc and block.index
+    if plan.kernel_finishes and plan.needs_row_sums:
+        strip.row_start = output_row_start(&worker.output, &tile, row_sums)
     _multiply(worker, block)
     if plan.kernel_finishes:
         if tile.data == in_c and not product.is_symmetric:
@@ -193,9 +196,7 @@ cdef inline bint _multiply_strip(Worker* worker, Block* block, Py_ssize_t row, P
         for i in range(strip.rows):
             _add_sums(<int64_t*>(tile.data + i * tile.stride), <int32_t*>strip.acc + i * plan.acc_stride, cols,
                       block.index == 0)
-    return not block.is_last or succeeds(worker, output_write(
-        &worker.output, &tile, <int64_t*>(worker.scratch + worker.layout.row_sums_at) + row
-    ))
+    return not block.is_last or succeeds(worker, output_write(&worker.output, &tile, row_sums))
 
 
 cdef inline Py_ssize_t _stride_of_c(const Worker* worker) noexcept nogil:
@@ -216,7 +217,7 @@ cdef bint _multiply_block(Worker* worker, Block* block) noexcept nogil:
     cdef Ahead ahead = Ahead(NULL, 0, 0, 1, 0)
     cdef bint is_ours
     strip.panels, strip.depth = ceil_div(cols, plan.method.nr), strip_depth(plan.method, block.depth)
-    strip.start = worker.output.start if plan.kernel_finishes else NULL
+    strip.start, strip.row_start = worker.output.start if plan.kernel_finishes else NULL, NULL
     strip.out, strip.out_stride = NULL, _stride_of_c(worker) if block.is_last else 0
     if block.rows > plan.strip_rows + plan.strip_slack:
         ahead = _look_ahead(worker, block)

@@ -161,6 +161,16 @@ cdef void _select_rows(Output* output, const Tile* strip, const int64_t* sums) n
         merge.row_factors = <float*>(<size_t>output.views.row_factors.data + strip.first_row * 4 * merge.stage.terms)
 
 
+cdef const int32_t* output_row_start(Output* output, const Tile* strip, const int64_t* row_sums) noexcept nogil:
+    """What a kernel that finishes must add to each row, where B has one zero point."""
+    cdef uint32_t* terms = <uint32_t*>output.merge.row_term
+    cdef uint32_t a_zero = int_at(output.views, A_ZERO, 0, 0) + output.a_shift, b_zero = output.merge.col_zero[0]
+    cdef Py_ssize_t row
+    for row in range(strip.rows):
+        terms[row] = -b_zero * <uint32_t>row_term(row_sums[row], output.product.k, <int32_t>a_zero)
+    return <int32_t*>terms
+
+
 cdef inline bint _finish(Output* output, const Tile* sums, char* to, Py_ssize_t stride) noexcept nogil:
     """Apply the stage, into contiguous rows. Returns whether every value fitted."""
     cdef acl_merge* merge = &output.merge

@@ -27,7 +27,7 @@ from acl_py._engine._product cimport (
     varies_by_batch,
 )
 from acl_py._engine._rules cimport a_shift_of, b_shift_of, changes_floats, reads_out
-from acl_py._ukernels._contract cimport ACL_STAGE_FLOAT, ACL_STAGE_INTEGER
+from acl_py._ukernels._contract cimport ACL_STAGE_FLOAT, ACL_STAGE_INTEGER, adds_row_terms
 from acl_py.runtime._integers cimport ceil_div, round_up
 from acl_py.runtime._window cimport Span, iterations
 
@@ -51,13 +51,14 @@ cdef bint _is_one(const Product* product, int scale) noexcept nogil:
 
 
 cdef bint _stage_only_adds(const Plan* plan, const Product* product) noexcept nogil:
-    """Whether all that the stage does is add a term for each column."""
+    """Whether all that the stage does is add a term for each column, and one for each row if the kernel can."""
     if reads_out(&product.stage) or product.wide or product.stage.out_size != 4:
         return False
     if product.stage.kind == ACL_STAGE_FLOAT:
         return not changes_floats(&product.stage) and _is_one(product, ROW_SCALE) and _is_one(product, COL_SCALE)
-    return (product.stage.kind == ACL_STAGE_INTEGER and product.stage.alpha == 1 and not plan.needs_row_sums
-            and not varies(product, A_ZERO))
+    if plan.needs_row_sums and (varies(product, B_ZERO) or not adds_row_terms(plan.method)):
+        return False
+    return product.stage.kind == ACL_STAGE_INTEGER and product.stage.alpha == 1 and not varies(product, A_ZERO)
 
 
 cdef void _choose_method(Plan* plan, const Product* product, const acl_isa* isa) noexcept nogil:

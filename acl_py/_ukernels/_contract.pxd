@@ -30,6 +30,7 @@ cdef extern from "ukernel.h" nogil:
         Py_ssize_t acc_stride
         bint accumulate
         const void* start
+        const int32_t* row_start
         const char* ahead
         Py_ssize_t ahead_size
         const char* out
@@ -185,6 +186,10 @@ cdef inline Py_ssize_t depth_unit(const acl_method* method) noexcept nogil:
 
 cdef inline Py_ssize_t strip_depth(const acl_method* method, Py_ssize_t depth) noexcept nogil:
     return depth if method.reads_rows else (depth + method.b_group - 1) & -method.b_group
+
+
+cdef inline bint adds_row_terms(const acl_method* method) noexcept nogil:
+    return method.is_direct and method.reads_rows
 
 
 cdef inline Py_ssize_t a_lines(const acl_method* method) noexcept nogil:

@@ -49,6 +49,7 @@ typedef struct {
     ptrdiff_t acc_stride; /* in elements */
     int accumulate;       /* add to `acc` instead of overwriting it */
     const void *start;    /* NULL or, for a direct method and instead of `accumulate`, each column's first term */
+    const int32_t *row_start; /* NULL or, for a direct 8-bit method that reads rows, a term for each row */
 
     /* Hints, which may point anywhere. */
     const char *ahead;    /* bytes that are read soon */

@@ -51,6 +51,13 @@ ACL_INLINE void walk_down(acl_strip *s, int rows, ptrdiff_t a_bytes)
 {
     s->rows -= rows, s->a += a_bytes, s->acc = (char *)s->acc + 4 * rows * s->acc_stride;
     s->out = s->out ? s->out + rows * s->out_stride : NULL;
+    s->row_start = s->row_start ? s->row_start + rows : NULL;
+}
+
+ACL_INLINE vsum first_sum(const acl_strip *s, const int row)
+{
+    static const int32_t none[2 * MR];
+    return READS_ROWS && ITEM == 1 ? (vsum)splat_int((s->row_start ? s->row_start : none)[row]) : (vsum){0};
 }
 
 ACL_INLINE void store_tile(const acl_strip *s, ptrdiff_t panel, tile_sums sums, const int rows, const int panels)
@@ -94,7 +101,7 @@ ACL_INLINE void multiply_tile(tile_walk *walk, ptrdiff_t panel, const int mr, co
     const char *const end = b + (size_t)s->depth / GROUP * STEP_BYTES;
     tile_sums sums;
     ACL_UNROLL for (int row = 0; row < rows; row += ROWS_PER_SUM)
-        ACL_UNROLL for (int v = 0; v < panels * PANEL_VECTORS; v++) sums[row][v] = (vsum){0};
+        ACL_UNROLL for (int v = 0; v < panels * PANEL_VECTORS; v++) sums[row][v] = first_sum(s, row);
     if (s->out)
         for (int row = 0; row < rows; row++)
             ACL_UNROLL for (int at = 0; at < 4 * panels * NR; at += CACHE_LINE)

@@ -39,13 +39,13 @@ DEFINE_HEIGHT(8) DEFINE_HEIGHT(12)
  * Zen 5 many. */
 static __attribute__((noinline, unused)) void multiply_in_two_streams(const acl_strip *strip)
 {
-    enum { STEPS = STREAM_DEPTH / GROUP };
+    enum { STEPS = STREAM_DEPTH / GROUP / PANEL_VECTORS };
     const acl_strip s = *strip;
     for (ptrdiff_t panel = 0; panel < s.panels; panel += 2) {
         const char *b = s.b + panel * s.b_stride;
         tile_sums sums;
         ACL_UNROLL for (int step = 0; step < STEPS; step++)
-            ACL_UNROLL for (int v = 0; v < 2 * PANEL_VECTORS; v++) sums[step][v] = (vsum){0};
+            ACL_UNROLL for (int v = 0; v < 2 * PANEL_VECTORS; v++) sums[step][v] = step ? (vsum){0} : first_sum(&s, 0);
         for (const char *a = s.a; a < s.a + s.depth * ITEM; a += STEPS * GROUP_BYTES, b += STEPS * STEP_BYTES)
             ACL_UNROLL for (int step = 0; step < STEPS; step++)
                 tile_step(sums + step, a + step * GROUP_BYTES, 0, b + step * STEP_BYTES, s.b_stride, 1, 2);

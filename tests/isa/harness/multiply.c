@@ -70,6 +70,8 @@ static void check_product(const acl_method *m, const acl_method *owner, const ac
     s.b = packed(owner->pack_b, &b, m->nr, s.b_stride, item, 1);
     if (m->is_direct && !s.accumulate && random_bits() & 1)
         s.start = first_terms(scratch_array(4 * width), width, item);
+    if (m->is_direct && m->reads_rows && item == 1 && random_bits() & 1)
+        s.row_start = (int32_t *)first_terms(caller_array(4 * a.lines), a.lines, item);
     give_stray_hints(&s);
     /* A direct method may be writing the caller's own result. */
     const ptrdiff_t checked = (a.lines - 1) * s.acc_stride + width, count = m->is_direct ? checked : m->mr * s.acc_stride;
@@ -82,7 +84,7 @@ static void check_product(const acl_method *m, const acl_method *owner, const ac
     int32_t *const rows = elements(&a, item, m->a_is_signed), *const cols = elements(&b, item, 1);
     for (ptrdiff_t i = 0; i < checked; i++) {
         const ptrdiff_t row = i / s.acc_stride, col = i % s.acc_stride;
-        int64_t sum = 0;
+        int64_t sum = s.row_start && col < width ? s.row_start[row] : 0;
         for (ptrdiff_t d = 0; col < b.lines && d < a.depth; d++) sum += rows[row * a.depth + d] * cols[col * a.depth + d];
         union { uint32_t bits; float real; } first = {0};
         if (s.accumulate || col >= width)
