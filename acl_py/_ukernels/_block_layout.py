@@ -61,7 +61,8 @@ class Panels:
         """`first_row` starts a panel."""
         words = np.ascontiguousarray(parts["values"]).view(np.uint32)
         if self.layout.bits == 4:
-            words = words[:, ::2] | words[:, 1::2] << np.uint32(4)
+            pairs = words.view(np.uint64)  # NumPy is far quicker on whole rows than on every other word
+            words = (pairs | pairs >> np.uint64(28)).view(np.uint32)[:, ::2]
         first, (whole, rest) = first_row // COLS, divmod(len(words), COLS)
         for name, view in self._views.items():
             part, row = words if name == "values" else parts[name], view.shape[2:]
