@@ -37,6 +37,8 @@ cdef enum:
     MICROSECONDS_PER_PART = 6
     ROWS_PER_PART = 96         # fewer would read B too often
     RING_ROWS_PER_THREAD = 64  # with fewer, threads do better each on its own columns
+    WIDE_SHARE = 256           # rows or columns for each thread
+    LARGE_B = 1 << 22          # elements
     LINES_STEP = 16
 
 
@@ -97,8 +99,9 @@ cdef void _split_grid(Plan* plan, const Product* product, Py_ssize_t parts) noex
     if row_parts > 1:
         plan.rows = min(plan.rows, round_up(ceil_div(product.m, round_up(row_parts, plan.threads)), plan.row_step))
     row_parts = ceil_div(product.m, plan.rows)
-    # A part narrower than a tile is slow, so it is made only to give every thread as many.
-    tiles = round_up(tiles, plan.threads if row_parts % plan.threads else 1)
+    # A part narrower than a tile is slow, so it is made only where a few parts would be shared unevenly.
+    if row_parts % plan.threads and row_parts < 2 * plan.threads:
+        tiles = round_up(tiles, plan.threads)
     col_parts = min(ceil_div(parts, row_parts), panels, tiles)
     if not product.packed and not product.is_symmetric:
         col_parts = min(col_parts, round_up(col_blocks, plan.threads))  # reshaping wants whole blocks
@@ -126,6 +129,8 @@ cdef bint _suits_ring(const Plan* plan, const Product* product) noexcept nogil:
     """Whether every thread needs all of a plain B that is too large for each to reshape for itself."""
     if plan.threads == 1 or product.batches >= 2 * plan.threads or product.is_symmetric or product.sink:
         return False
+    if product.m < WIDE_SHARE * plan.threads <= product.n and product.n * product.k < LARGE_B:
+        return False  # each thread's own columns stay in its cache, where the ring would move them between cores
     return (product.m >= RING_ROWS_PER_THREAD * plan.threads
             and plan.depth_blocks * ceil_div(product.n, plan.cols) >= RING_BUFFERS - 1)
 

@@ -7,7 +7,7 @@ from routes import ROUTES, every_cache_size
 from support import needs_openmp
 
 import acl_py
-from acl_py._inspect import traced
+from acl_py._inspect import explain, traced
 
 pytestmark = [needs_openmp, every_cache_size]
 
@@ -19,7 +19,7 @@ def traced_matmul(a, b, threads):
 
 @pytest.mark.parametrize("threads", [2, 3, 8])
 def test_each_block_is_reshaped_once_and_the_workers_share_that(isa, rng, threads):
-    a, b = full_range(rng, (64 * threads + 5, 260), "uint8"), full_range(rng, (260, 16 * 256), "int8")
+    a, b = full_range(rng, (64 * threads + 5, 1028), "uint8"), full_range(rng, (1028, 16 * 256), "int8")
     result, trace = traced_matmul(a, b, threads)
     assert_same(result, product(a, b))
     blocks, workers = len(trace), set()
@@ -33,6 +33,13 @@ def test_each_block_is_reshaped_once_and_the_workers_share_that(isa, rng, thread
         _, trace = traced_matmul(a, b, threads)
     assert len(workers) > 1
     assert workers <= set(range(threads))
+
+
+def test_a_wide_b_of_middling_size_takes_the_ring_only_for_many_rows():
+    def route(m):
+        return explain(acl_py.matmul, np.ones((m, 768), np.uint8), np.ones((768, 2048), np.int8), threads=2).route
+
+    assert (route(128), route(1024)) == ("grid", "ring")
 
 
 def test_blocks_along_k_and_batches(isa, rng):
