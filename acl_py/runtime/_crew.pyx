@@ -23,7 +23,7 @@ cdef extern from * nogil:
 
 
 cdef enum:
-    MICROSECONDS_PER_THREAD = 12  # a smaller share does not repay handing it over
+    MICROSECONDS_PER_THREAD = 6  # a smaller share does not repay handing it over
 
 cdef struct Sharing:
     Crew* crew
