@@ -37,8 +37,9 @@ cdef enum:
     MICROSECONDS_PER_PART = 6
     ROWS_PER_PART = 96         # fewer would read B too often
     RING_ROWS_PER_THREAD = 64  # with fewer, threads do better each on its own columns
-    WIDE_SHARE = 256           # rows or columns for each thread
-    LARGE_B = 1 << 22          # elements
+    RING_ROWS_IF_CACHED = 256  # the same, where those columns stay in a thread's cache
+    CACHED_LEAST_COLS = 256    # for each thread
+    CACHED_B_ELEMENTS = 1 << 22
     LINES_STEP = 16
 
 
@@ -129,9 +130,9 @@ cdef bint _suits_ring(const Plan* plan, const Product* product) noexcept nogil:
     """Whether every thread needs all of a plain B that is too large for each to reshape for itself."""
     if plan.threads == 1 or product.batches >= 2 * plan.threads or product.is_symmetric or product.sink:
         return False
-    if product.m < WIDE_SHARE * plan.threads <= product.n and product.n * product.k < LARGE_B:
-        return False  # each thread's own columns stay in its cache, where the ring would move them between cores
-    return (product.m >= RING_ROWS_PER_THREAD * plan.threads
+    cdef bint is_cached = (product.n >= CACHED_LEAST_COLS * plan.threads
+                           and <double>product.n * product.k < <double>CACHED_B_ELEMENTS)
+    return (product.m >= (RING_ROWS_IF_CACHED if is_cached else RING_ROWS_PER_THREAD) * plan.threads
             and plan.depth_blocks * ceil_div(product.n, plan.cols) >= RING_BUFFERS - 1)
 
 
