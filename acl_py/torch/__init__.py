@@ -3,8 +3,10 @@
 try:
     import safetensors as _library  # noqa: F401
     import torch as _torch  # noqa: F401
+    import tqdm as _tqdm  # noqa: F401
 except ImportError as _error:
-    raise ImportError(f"acl_py.torch needs {_error.name}: pip install torch safetensors", name=_error.name) from _error
+    _advice = f"acl_py.torch needs {_error.name}: pip install torch safetensors tqdm"
+    raise ImportError(_advice, name=_error.name) from _error
 
 from acl_py.torch._files import load, save
 from acl_py.torch._modules import Linear

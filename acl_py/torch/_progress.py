@@ -1,22 +1,12 @@
 """Progress through a model's layers."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable
+from contextlib import AbstractContextManager
 
-from acl_py._cli._progress import ProgressBar
+from tqdm.auto import tqdm
 
 
-@contextmanager
-def shown(verb: str, names: Collection[str]) -> Iterator[Iterator[str]]:
-    """Give an iterator over `names` that draws a bar on a terminal."""
-    bar = ProgressBar(len(names))
-
-    def each() -> Iterator[str]:
-        for name in names:
-            bar.advance(f"{verb} {name[-30:]}")
-            yield name
-
-    try:
-        yield each()
-    finally:
-        bar.clear()
+def shown(verb: str, names: Collection[str]) -> AbstractContextManager[Iterable[str]]:
+    """Give an iterator over `names` that draws a bar on a terminal, and wipes it at the end."""
+    bar: AbstractContextManager[Iterable[str]] = tqdm(names, desc=verb, unit="part", leave=False, disable=None)
+    return bar

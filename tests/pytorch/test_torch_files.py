@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 
 import pytest
@@ -135,4 +136,4 @@ def test_progress_shows_only_on_a_terminal(path, capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     quantize_(mlp()), load(mlp(), path)
     shown = capsys.readouterr().err
-    assert "50% quantizing 2" in shown and "50% loading 2" in shown
+    assert re.search("quantizing: .*0/2.*loading: .*0/2", shown, re.DOTALL)
