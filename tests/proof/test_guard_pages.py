@@ -1,31 +1,20 @@
 """Every array against an inaccessible page: one byte too many, read or written, kills the process."""
 
-import ctypes
-import mmap
-import signal
-
 import numpy as np
 import oracle
 import pytest
+from layouts.placing import fenced_bytes
 from oracle import assert_same, bell_shaped, full_range, product
 from routes import every_route
-from support import TESTS, run_python
 
 import acl_py
 from acl_py import kernels
 
-PAGE = mmap.PAGESIZE
-mprotect = ctypes.CDLL(None).mprotect
-mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
-
 
 def guarded(array, at_end, gap, order="C"):
     """A copy of the array, `gap` bytes from a page that may not be touched."""
-    size = (array.nbytes + gap) // PAGE * PAGE + PAGE
-    memory = np.frombuffer(mmap.mmap(-1, size + 2 * PAGE), np.uint8)
-    for offset in 0, PAGE + size:
-        assert mprotect(memory.ctypes.data + offset, PAGE, 0) == 0
-    start = PAGE + (size - array.nbytes - gap if at_end else gap)
+    memory = fenced_bytes(array.nbytes + gap)
+    start = len(memory) - array.nbytes - gap if at_end else gap
     copy = np.ndarray(array.shape, array.dtype, memory, start, order=order)
     copy[...] = array
     return copy
@@ -34,18 +23,6 @@ def guarded(array, at_end, gap, order="C"):
 @pytest.fixture(params=[(False, 0), (True, 0), (False, 1), (True, 1)], ids=["start", "end", "odd-start", "odd-end"])
 def place(request):
     return lambda array, order="C": guarded(array, *request.param, order)
-
-
-@pytest.mark.parametrize(("at_end", "beyond"), [(True, "(x, (10,))"), (False, "(x, (2,), (-1,))")])
-def test_the_guards_catch_one_byte(at_end, beyond):
-    code = f"""
-        import resource, runpy, numpy as np, acl_py
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        x = runpy.run_path({str(TESTS / "proof" / "test_guard_pages.py")!r})["guarded"](np.ones(9, "i1"), {at_end}, 0)
-        x = np.lib.stride_tricks.as_strided{beyond}
-        acl_py.matmul(x, x)
-    """
-    assert run_python(code, check=False, ASAN_OPTIONS="handle_segv=0").returncode == -signal.SIGSEGV
 
 
 @every_route
