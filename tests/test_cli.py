@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import threadpoolctl
 from support import require_module, run_python
 
 import acl_py
@@ -21,13 +22,17 @@ def run_beside(package, *arguments):
     return subprocess.run([sys.executable, *arguments], cwd=package.parent, capture_output=True, text=True)
 
 
+def plant_times(monkeypatch, turns_of):
+    monkeypatch.setattr(_bench, "interleave", lambda runs, *_, **__: {entry: turns_of(entry) for entry in runs})
+
+
 def test_table_has_a_row_for_each_contestant(capsys):
     assert main([*QUICK, "--threads", "2,1"]) == 0
     out, err = capsys.readouterr()
     rows = [line.split() for line in out.splitlines() if line.startswith("5x7x9")]
     assert [row[2:5:2] for row in rows[:4]] == [["packed", "1"], ["packed", "2"], ["plain", "1"], ["plain", "2"]]
     assert [row[1:4:2] for row in rows[4:]] == [["NumPy", "1"], ["NumPy", "2"]]
-    assert [row[-1] == "?" for row in rows] == [True] * 4 + [False] * 2
+    assert [row[-1] == "?" for row in rows] == [True] * 4 + [False, True]  # one round is too few for any ratio
     assert "Warning: a ratio marked ? is unreliable" in out
     assert err == ""
 
@@ -46,7 +51,7 @@ def test_json_figures_follow_from_the_times(capsys):
 
 
 def test_numpy_runs_on_our_thread_counts_and_is_left_as_it_was(capsys, monkeypatch):
-    controller = require_module("threadpoolctl").ThreadpoolController().select(user_api="blas")
+    controller = threadpoolctl.ThreadpoolController().select(user_api="blas")
     libraries = [each for each in controller.lib_controllers if "numpy" in Path(each.filepath).parent.name]
     if not libraries:
         pytest.skip("this NumPy does not bring its own BLAS")
@@ -59,7 +64,7 @@ def test_numpy_runs_on_our_thread_counts_and_is_left_as_it_was(capsys, monkeypat
     monkeypatch.setattr(np, "matmul", spy)
     assert main([*QUICK, "--threads", "1,3", "--json"]) == 0
     report = json.loads(capsys.readouterr().out)
-    assert [count for count, _ in itertools.groupby(seen)] == [1, 3, 1, 3]  # checked, then timed
+    assert [count for count, _ in itertools.groupby(seen)] == [1, 3] * 3  # checked, calibrated, timed
     assert [row["threads"] for row in report["results"][-2:]] == [1, 3]
     assert blas.architecture in report["blas"]
     assert blas.num_threads == before
@@ -77,16 +82,56 @@ def test_numpy_runs_on_our_thread_counts_and_is_left_as_it_was(capsys, monkeypat
 def test_a_ratio_is_doubted_for_noise_but_not_for_drift(
     capsys, monkeypatch, numpy_turns, share_of_core, numpy_threads, doubt
 ):
-    def take_turn(entry):
+    def turns_of(entry):
         entry.threads = numpy_threads if entry.blas else 1
-        entry.turns.append((numpy_turns if entry.blas else [1, 2, 3, 1, 1])[len(entry.turns)])
-        entry.shares_of_core.append(share_of_core)
+        entry.cpu_seconds, entry.wall_seconds = share_of_core, 1
+        return numpy_turns if entry.blas else [1, 2, 3, 1, 1]
 
-    monkeypatch.setattr(_bench, "_take_turn", take_turn)
+    plant_times(monkeypatch, turns_of)
     assert main(["bench", "5x7x9", "--rounds", "5", "--threads", "1", "--json"]) == 0
     row = json.loads(capsys.readouterr().out)["results"][0]
     assert (row["vs_numpy"], row["spread"]) == (4, 0.5)
     assert doubt in row["doubt"] if doubt else row["doubt"] is None
+
+
+@pytest.mark.parametrize(
+    ("threads", "scalings", "doubt"),
+    [
+        ("1,2", [1.99] * 5, None),
+        ("1,2", [2.37] * 5, "more than the threads can explain"),
+        ("2,6", [2.9] * 5, None),
+        ("2,6", [3.3] * 5, "more than the threads can explain"),
+        ("1,2", [1, 1.3, 1.6, 1.9, 2], "varied"),
+    ],
+)
+def test_a_scaling_is_doubted_if_it_is_noisy_or_too_good(capsys, monkeypatch, threads, scalings, doubt):
+    def turns_of(entry):
+        entry.threads = entry.asked
+        return [1] * 5 if entry.asked == int(threads[0]) else [1 / scaling for scaling in scalings]
+
+    plant_times(monkeypatch, turns_of)
+    arguments = ["bench", "5x7x9", "--rounds", "5", "--threads", threads]
+    assert main(arguments) == 0
+    out = capsys.readouterr().out
+    assert [line.endswith("?") for line in out.splitlines() if line.startswith("5x7x9")] == [False, bool(doubt)] * 3
+    assert doubt in out if doubt else "Warning" not in out
+
+
+def test_the_error_is_that_against_the_unrounded_result(capsys):
+    errors = {}
+    for op in "matmul", "linear", "blocks", "topk":
+        assert main(["bench", "9x40x256", "--op", op, "--rounds", "1", "--threads", "1", "--json"]) == 0
+        errors |= {row["name"]: row["error"] for row in json.loads(capsys.readouterr().out)["results"]}
+    assert errors["acl_py, plain B"] == errors["acl_py"] == 0
+    assert all(0.004 < errors[name] < 0.02 for name in ("Linear", "Linear, rotate=64", "Linear, 8 bits"))
+    assert 0.05 < errors["Linear, 4 bits"] < 0.12
+    assert main(["bench", "9x40x256", "--op", "blocks", "--rounds", "1", "--threads", "1"]) == 0
+    assert f"{errors['Linear, 4 bits']:.1e}" in capsys.readouterr().out
+
+
+def test_numpys_way_to_search_is_named(capsys):
+    assert main([*QUICK, "--op", "topk", "--threads", "1"]) == 0
+    assert "argpartition" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("op", JOBS)
@@ -128,6 +173,10 @@ def test_one_wrong_value_fails_the_benchmark(capsys, monkeypatch):
         (["bench", "--rounds", "-1"], "--rounds: '-1' is not a positive integer"),
         (["bench", "--device", "tpu"], "--device: invalid choice"),
         (["bench", "--device", "opencl", "--op", "symmetric"], "runs only --op matmul"),
+        (["bench", "--op", "symmetric", "4x8x4"], "MxMxK, not 4x8x4"),
+        (["bench", "--op", "symmetric", "4x4x4", "8x4x4"], "MxMxK, not 8x4x4"),
+        (["bench", "--threads", "1,1000000"], "--threads: threads must be"),
+        (["bench", "1x1x" + "9" * 30], "larger than any array"),
     ],
 )
 def test_bad_arguments_are_named(arguments, message, capsys):
@@ -136,14 +185,10 @@ def test_bad_arguments_are_named(arguments, message, capsys):
     assert message in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [([*QUICK, "--threads", "1000000"], "threads must be"), (["bench", "1000000000x1x1000000000"], "allocate")],
-)
-def test_impossible_requests_get_one_line(arguments, message, capsys):
-    assert main(arguments) == 1
+def test_a_lack_of_memory_gets_one_line(capsys):
+    assert main(["bench", "1000000000x1x1000000000"]) == 1
     (line,) = capsys.readouterr().err.splitlines()
-    assert message in line
+    assert "allocate" in line
 
 
 def test_info_through_python_m():

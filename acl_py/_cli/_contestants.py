@@ -27,6 +27,7 @@ class Contestant(NamedTuple):
     expected: NDArray[Any]
     tolerance: Any = 0
     fetch: Callable[[Any], NDArray[Any]] = np.asarray  # the values, from what `run` returned
+    truth: NDArray[Any] | None = None  # the unrounded result, if `expected` is that of rounded weights
 
 
 class Contest(NamedTuple):
@@ -38,6 +39,8 @@ class Job(NamedTuple):
     summary: str
     shapes: str
     prepare: Callable[[Shape], Contest]
+    in_numpy: str = "numpy.matmul"  # how NumPy does the job
+    is_square: bool = False  # whether N must be M
 
 
 def _bytes(rows: int, cols: int, dtype: type[np.int8 | np.uint8]) -> NDArray[Any]:
@@ -80,8 +83,6 @@ def matmul_on_opencl(shape: Shape, exact: NDArray[Any]) -> Contestant:
 
 
 def _symmetric(shape: Shape) -> Contest:
-    if shape.m != shape.n:
-        raise ValueError(f"x @ x.T is square, so its shape is MxMxK, not {shape}")
     x = _bytes(shape.m, shape.k, np.int8)
     exact, floats = _exact(x, x.T), x.astype(np.float32)
     return Contest([_our_product("acl_py", x, x.T, exact)], _product_in_numpy(floats, floats.T, exact))
@@ -90,6 +91,7 @@ def _symmetric(shape: Shape) -> Contest:
 def _layers(forms: dict[str, dict[str, Any]], shape: Shape) -> Contest:
     rng = np.random.default_rng(0)
     x, weight = (rng.standard_normal((rows, shape.k), np.float32) for rows in (shape.m, shape.n))
+    truth = _exact(x, weight.T)
     ours = []
     for name, options in forms.items():
         layer = acl_py.Linear(weight, **options)
@@ -97,8 +99,8 @@ def _layers(forms: dict[str, dict[str, Any]], shape: Shape) -> Contest:
         # Over ten standard deviations of what rounding x to 8 bits adds.
         tolerance = 0.03 * np.abs(x).max() * np.linalg.norm(kept, axis=1)
         run = partial(layer, x, out=np.zeros((shape.m, shape.n), np.float32))
-        ours.append(Contestant(name, run, _exact(x, kept.T), tolerance))
-    return Contest(ours, _product_in_numpy(x, weight.T, _exact(x, weight.T)))
+        ours.append(Contestant(name, run, _exact(x, kept.T), tolerance, truth=truth))
+    return Contest(ours, _product_in_numpy(x, weight.T, truth))
 
 
 def _best_scores(queries: NDArray[Any], corpus: NDArray[Any], count: int) -> NDArray[Any]:
@@ -123,7 +125,9 @@ JOBS = {
         "16x16x16 1x4096x4096 128x768x768 1024x1024x1024 2048x2048x2048",
         _matmul,
     ),
-    "symmetric": Job("int8 x @ x.T to int32, counted as a whole product", "512x512x4096 2048x2048x768", _symmetric),
+    "symmetric": Job(
+        "int8 x @ x.T to int32, counted as a whole product", "512x512x4096 2048x2048x768", _symmetric, is_square=True
+    ),
     "linear": Job(
         "Linear on M rows of K floats, with N outputs",
         _LAYER_SHAPES,
@@ -135,6 +139,9 @@ JOBS = {
         partial(_layers, {"Linear, 8 bits": {"block_size": 32}, "Linear, 4 bits": {"bits": 4}}),
     ),
     "topk": Job(
-        f"the best {_BEST} of N int8 vectors of length K, for each of M queries", "1x100000x384 256x100000x384", _topk
+        f"the best {_BEST} of N int8 vectors of length K, for each of M queries",
+        "1x100000x384 256x100000x384",
+        _topk,
+        in_numpy="numpy.matmul for all the scores, then argpartition and sort, which use one thread",
     ),
 }

@@ -2,10 +2,12 @@
 
 import argparse
 import re
+import sys
 from collections.abc import Sequence
 
 import acl_py
 from acl_py._cli._contestants import JOBS, Shape
+from acl_py.runtime._threads import read_threads
 
 _COUNT = "0*[1-9][0-9]*"
 
@@ -13,7 +15,10 @@ _COUNT = "0*[1-9][0-9]*"
 def _shape(text: str) -> Shape:
     if not re.fullmatch(f"{_COUNT}(x{_COUNT}){{2}}", text):
         raise argparse.ArgumentTypeError(f"{text!r} is not three positive sizes, such as 128x768x768")
-    return Shape(*map(int, text.split("x")))
+    m, n, k = map(int, text.split("x"))
+    if 8 * max(m * n, m * k, n * k) > sys.maxsize:
+        raise argparse.ArgumentTypeError(f"{text!r} has a matrix that is larger than any array can be")
+    return Shape(m, n, k)
 
 
 def _count(text: str) -> int:
@@ -23,7 +28,12 @@ def _count(text: str) -> int:
 
 
 def _counts(text: str) -> list[int]:
-    return sorted({_count(part.strip()) for part in text.split(",")})
+    counts = sorted({_count(part.strip()) for part in text.split(",")})
+    try:
+        read_threads(counts[-1])
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return counts
 
 
 def parse_options(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -61,4 +71,7 @@ def parse_options(argv: Sequence[str] | None) -> argparse.Namespace:
         options.shapes = options.shapes or [_shape(text) for text in JOBS[options.op].shapes.split()]
         if options.device != "cpu" and options.op != "matmul":
             bench.error(f"--device {options.device} runs only --op matmul")
+        for shape in options.shapes:
+            if JOBS[options.op].is_square and shape.m != shape.n:
+                bench.error(f"--op {options.op} has a square result, so its shapes are MxMxK, not {shape}")
     return options

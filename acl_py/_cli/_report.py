@@ -10,18 +10,21 @@ from acl_py._cli._bench import Report, Row
 from acl_py._cli._contestants import JOBS
 from acl_py._config import cpu_name
 
-_HEADINGS = ("MxNxK", "", "threads", "time", "spread", "GOPS", "scaling", "vs NumPy", "")
-_ALIGNMENTS = "<<>>>>>><"
+_HEADINGS = ("MxNxK", "", "threads", "time", "spread", "GOPS", "scaling", "vs NumPy", "error", "")
+_ALIGNMENTS = "<<>>>>>>><"
 _NOTES = """\
 Timed: {job}. Every result was checked.
 Medians of interleaved rounds, the middle half of which lie within about the spread. GOPS = 2MNK / time.
-Each row is compared with NumPy on as many threads. NumPy {numpy} uses {blas}, and rounds."""
+The error is the norm of the difference from the float64 result, over the norm of that result.
+Each row is compared with NumPy {numpy} in float32 on as many threads. Its BLAS is {blas}.
+NumPy's way: {in_numpy}."""
 
 
 def format_json(report: Report) -> str:
     machine = {"acl_py": acl_py.__version__, "numpy": np.__version__, "cpu": cpu_name(), "isa": acl_py.current_isa()}
     results = [row._asdict() | {"shape": row.shape._asdict()} for row in report.rows]
-    return json.dumps(machine | {"blas": report.blas, "op": report.op, "results": results}, indent=2)
+    job = {"blas": report.blas, "op": report.op, "numpy_method": JOBS[report.op].in_numpy}
+    return json.dumps(machine | job | {"results": results}, indent=2)
 
 
 def format_table(report: Report) -> str:
@@ -31,7 +34,8 @@ def format_table(report: Report) -> str:
     layout = "  ".join(f"{{:{side}{width or 1}}}" for side, width in zip(_ALIGNMENTS, widths, strict=True))
     blocks = ["\n".join(layout.format(*cells).rstrip() for cells in group) for group in groups]
     title = f"acl_py {acl_py.__version__}, {acl_py.current_isa()} kernels, on {cpu_name()}"
-    notes = _NOTES.format(job=JOBS[report.op].summary, numpy=np.__version__, blas=report.blas)
+    job = JOBS[report.op]
+    notes = _NOTES.format(job=job.summary, numpy=np.__version__, blas=report.blas, in_numpy=job.in_numpy)
     doubts = dict.fromkeys(row.doubt for row in report.rows if row.doubt)
     warnings = [f"Warning: a ratio marked ? is unreliable, because {doubt}." for doubt in doubts]
     return "\n\n".join([title, *blocks, "\n".join([notes, *warnings])])
@@ -47,6 +51,7 @@ def _cells(row: Row) -> tuple[str, ...]:
         f"{row.gops:.1f}",
         "-" if row.scaling is None else f"{row.scaling:.2f}x",
         f"{row.vs_numpy:.2f}x",
+        f"{row.error:.1e}" if row.error else "exact",
         "?" if row.doubt else "",
     )
 
