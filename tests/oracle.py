@@ -32,7 +32,7 @@ def product(a, b, a_zero_point=0, b_zero_point=0, bias=None):
     a, b = np.asarray(a), np.asarray(b)
     left = (a[None, :] if a.ndim == 1 else a).astype(np.int64) - per_row(a_zero_point).astype(np.int64)
     right = (b[:, None] if b.ndim == 1 else b).astype(np.int64) - per_column(b_zero_point).astype(np.int64)
-    if left.size * right.shape[-1] > 1 << 22:
+    if left.size * right.shape[-1] > 1 << 17:
         left, right = left.astype(np.float64), right.astype(np.float64)
     result = (left @ right).astype(np.int64) + per_column(0 if bias is None else bias).astype(np.int64)
     result = result[..., 0, :] if a.ndim == 1 else result
