@@ -10,11 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import block_peers
 import gguf
 import numpy as np
 from interleave import interleave, median_ratio, seconds_per_call
-from linear_peers import Array, Layer, xnnpack
+from peers import block_layers
+from peers.layers import Array, Layer, xnnpack
 
 import acl_py.gguf
 from acl_py._config import cpu_name
@@ -58,7 +58,7 @@ class Weights:
         out = np.empty((len(x), len(self.blocks)), np.float32)
         return checked(Layer(partial(self.load(), x, out=out, threads=threads), lambda: out), x, self.checked)
 
-    def ggml(self, library: block_peers.Ggml, x: Array, threads: int, cleanup: contextlib.ExitStack) -> Layer:
+    def ggml(self, library: block_layers.Ggml, x: Array, threads: int, cleanup: contextlib.ExitStack) -> Layer:
         layer, free = library.layer(x, self.blocks, int(self.type), threads)
         cleanup.callback(free)
         return checked(layer, x, self.checked)
@@ -83,7 +83,7 @@ def other_peers(weights: dict[str, Weights], x: Array, threads: int) -> dict[str
     peers = {}
     for kind in "Q8_0", "Q4_0":
         values, scale = weights[kind].integers()
-        layer = block_peers.onnx_runtime(x, values, scale, TYPES[kind], threads)
+        layer = block_layers.onnx_runtime(x, values, scale, TYPES[kind], threads)
         peers[f"onnx {TYPES[kind]}"] = checked(layer, x, weights[kind].checked)
     peers["blocks"] = checked(xnnpack(x, values, scale, None, threads, bits=4), x, weights["Q4_0"].checked)
     per_output = xnnpack(x, values, scale[:, 0].copy(), None, threads, bits=4)
@@ -150,7 +150,7 @@ def main(folder: Path) -> None:
     print(f"{cpu_name()}, {acl_py.current_isa()}, {options.threads} threads")
     if options.loading:
         return time_loading(folder)
-    options.ggml = block_peers.Ggml(options.ggml)
+    options.ggml = block_layers.Ggml(options.ggml)
     print("Our speed over that of ggml / ONNX Runtime, and of XNNPACK with a scale for each 32 / each output.")
     print("For one row: the rate of reading weights, its share of a bare read's, and our speed over ggml's.\n")
     print(f"| M×N×K | GOPS of Q4_0 | {' | '.join(TYPES)} | XNNPACK |")

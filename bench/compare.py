@@ -11,10 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import peers
 from compare_report import KINDS, Result, draw_chart, format_tables
 from interleave import Run, interleave, median_ratio, seconds_per_call
-from peers import Array, Contestant
+from peers import products
+from peers.products import Array, Contestant
 from threadpoolctl import threadpool_limits
 
 import acl_py
@@ -63,10 +63,10 @@ def _true_product(a: Array, b: Array) -> Array:
 
 def _our_entries(kind: str, a: Array, b: Array, threads: int) -> Iterator[Contestant]:
     if kind == "plain":
-        yield peers.ours("row-major", a, b, threads)
-        yield peers.ours("column-major", a, np.asfortranarray(b), threads)
+        yield products.ours("row-major", a, b, threads)
+        yield products.ours("column-major", a, np.asfortranarray(b), threads)
     else:
-        yield peers.ours("float32" if kind == "float32" else peers.signs(a, b), a, acl_py.pack(b), threads)
+        yield products.ours("float32" if kind == "float32" else products.signs(a, b), a, acl_py.pack(b), threads)
 
 
 def _ceiling(a: Array, b: Array, is_packed: bool) -> tuple[Run, float]:
@@ -93,7 +93,9 @@ def measure(kind: str, shape: str, threads: int, rounds: int) -> Result:
             if not ours:
                 ceiling, ceiling_share = _ceiling(a, b, is_packed)
             ours.append(entry)
-        for peer in peers.numpy_float(a, b) if kind == "float32" else peers.integer_peers(a, b, threads, is_packed):
+        for peer in (
+            products.numpy_float(a, b) if kind == "float32" else products.integer_peers(a, b, threads, is_packed)
+        ):
             if operations / _hopeless_rates.get((peer.name, m == 1), np.inf) > TOO_LONG:
                 continue
             seconds[peer.name] = min(seconds_per_call(peer.run) for _ in range(3 if operations < 1e9 else 2))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from interleave import interleave, median_ratio
-from linear_peers import Array, Layer, onnx_runtime, xnnpack
+from peers.layers import Array, Layer, onnx_runtime, xnnpack
 from threadpoolctl import threadpool_limits
 
 import acl_py

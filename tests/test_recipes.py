@@ -35,7 +35,7 @@ def test_onnx(recipes, rng, tmp_path, per_channel, weight_type):
 def test_tflite(recipes, rng, tmp_path, monkeypatch):
     require_module("onnxruntime")
     monkeypatch.syspath_prepend(TESTS.parent / "bench")
-    from linear_peers import tflite_model, xnnpack
+    from peers.layers import tflite_model, xnnpack
 
     x, bias, scale = (rng.random(shape, np.float32) for shape in ((4, 30), 30, 30))
     parts = rng.integers(-127, 128, (30, 30), np.int8), scale / 100, bias

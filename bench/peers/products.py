@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import linear_peers
-import native_peers
 import numkong
 import numpy as np
 import onnxruntime
@@ -17,6 +15,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 import acl_py
+from peers import layers, native
 
 Array = NDArray[Any]
 _POOL = ThreadPoolExecutor()
@@ -31,7 +30,7 @@ class Contestant:
 
 
 def _result(a: Array, b: Array | acl_py.PackedMatrix) -> Array:
-    return native_peers.aligned((len(a), b.shape[1]), np.float32 if a.dtype == np.float32 else np.int32)
+    return native.aligned((len(a), b.shape[1]), np.float32 if a.dtype == np.float32 else np.int32)
 
 
 def _holds(out: Array) -> Callable[[Array], bool]:
@@ -97,23 +96,23 @@ def onnx_runtime(a: Array, b: Array, threads: int, packed: bool) -> Iterator[Con
 
 
 def one_dnn(a: Array, b: Array, threads: int, packed: bool) -> Iterator[Contestant]:
-    if b.dtype == np.int8 and (library := native_peers.find_onednn()):
+    if b.dtype == np.int8 and (library := native.find_onednn()):
         out = _result(a, b)
         run, idle = library.product(a, b, out, threads, packed)
         yield Contestant(f"oneDNN {signs(a, b)}", run, _holds(out), idle)
 
 
 def aocl(a: Array, b: Array, threads: int, packed: bool) -> Iterator[Contestant]:
-    if signs(a, b) == "u8×s8" and acl_py.current_isa() == "avx512vnni" and (library := native_peers.find_aocl()):
+    if signs(a, b) == "u8×s8" and acl_py.current_isa() == "avx512vnni" and (library := native.find_aocl()):
         out = _result(a, b)
-        run, idle = native_peers.aocl_product(library, a, b, out, threads, packed)
+        run, idle = native.aocl_product(library, a, b, out, threads, packed)
         yield Contestant("AOCL u8×s8", run, _holds(out), idle)
 
 
 def xnnpack(a: Array, b: Array, threads: int, packed: bool) -> Iterator[Contestant]:
     if signs(a, b) == "s8×s8" and packed:
         scale, ones = _output_scale(len(b)), np.ones(b.shape[1], np.float32)
-        run, result = linear_peers.xnnpack(a, np.ascontiguousarray(b.T), ones, None, threads, out_scale=scale)
+        run, result = layers.xnnpack(a, np.ascontiguousarray(b.T), ones, None, threads, out_scale=scale)
         yield Contestant("XNNPACK s8×s8", run, _rounds_to(result, scale))
 
 

@@ -1,6 +1,6 @@
 /* Makes every library in a process see a CPU that has AVX2 and nothing newer, on Linux with CPUID faulting:
  *
- *     cc -O2 -shared -fPIC bench/hide_avx512.c -o hide_avx512.so && LD_PRELOAD=./hide_avx512.so python bench/...
+ *     cc -O2 -shared -fPIC bench/peers/hide_avx512.c -o hide_avx512.so && LD_PRELOAD=./hide_avx512.so python bench/...
  *
  * ONNX Runtime and XNNPACK have no setting for that. */
 #define _GNU_SOURCE

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from linear_peers import Array, Layer, onnx_layer, two_a_byte
+
+from peers.layers import Array, Layer, onnx_layer, two_a_byte
 
 
 class _ContextOptions(ctypes.Structure):
