@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from acl_py._bind import _slabs
 from acl_py._ukernels._block_layout import Parts
-from acl_py.functions._block_weights import BlockWeights, check_finite
 from acl_py.functions._linear import Linear
+from acl_py.functions._linear._block_weights import BlockWeights, check_finite
 from acl_py.gguf._container import read_model
 from acl_py.gguf._types import BLOCK_TYPES
 

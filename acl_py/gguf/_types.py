@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acl_py._ukernels._block_layout import Layout, Parts
-from acl_py.functions._block_weights import SUPER_BLOCK
+from acl_py.functions._linear._block_weights import SUPER_BLOCK
 
 Bytes = NDArray[np.uint8]
 Records = NDArray[np.void]

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import acl_py
-from acl_py.functions._linear import _kind_of
+from acl_py.functions._linear._layer import _kind_of
 from acl_py.torch import _progress, _sample, _survey
 from acl_py.torch._modules import Embedding, Linear
 from acl_py.torch._report import Report, Row

@@ -11,10 +11,10 @@ from acl_py._bind import _slabs, _values
 from acl_py._bind._arrays import read_array
 from acl_py._bind._checks import checked_integer
 from acl_py._ukernels._block_layout import COLS, RUN, Layout, Panels, Parts
-from acl_py.functions import _block_fitting
-from acl_py.functions._block_matrix import BlockMatrix
-from acl_py.functions._linear_call import LinearCall
-from acl_py.functions._linear_weights import check_matrix
+from acl_py.functions._linear import _block_fitting
+from acl_py.functions._linear._block_matrix import BlockMatrix
+from acl_py.functions._linear._call import LinearCall
+from acl_py.functions._linear._weights import check_matrix
 from acl_py.runtime._floats import StandardFloats
 
 # The K-quants of GGUF share a float16 scale among this many inputs, and give each block an integer factor.

@@ -1,7 +1,7 @@
 from typing import Self, final
 
 from acl_py._ukernels._block_layout import Panels
-from acl_py.functions._linear_call import LinearCall
+from acl_py.functions._linear._call import LinearCall
 
 @final
 class BlockMatrix:

@@ -11,10 +11,10 @@ from acl_py._bind import _values
 from acl_py._bind._arrays import read_array
 from acl_py._bind._checks import checked_integer
 from acl_py._bind._values import Activation
-from acl_py.functions._block_weights import BlockWeights
-from acl_py.functions._linear_call import LinearCall
-from acl_py.functions._linear_inputs import InputTransform, row_slabs
-from acl_py.functions._linear_weights import ChannelWeights, Weights, check_matrix, one_per_output
+from acl_py.functions._linear._block_weights import BlockWeights
+from acl_py.functions._linear._call import LinearCall
+from acl_py.functions._linear._inputs import InputTransform, row_slabs
+from acl_py.functions._linear._weights import ChannelWeights, Weights, check_matrix, one_per_output
 
 _NONE_IN_FORMAT_1 = ("block_size", "zero_point", "offset", "rotate", "float_columns")
 

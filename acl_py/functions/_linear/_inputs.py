@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from acl_py._bind import _slabs, _values
 from acl_py._bind._arrays import read_array
 from acl_py._bind._checks import checked_integer
-from acl_py.functions._linear_call import refusal, rotate_rows
+from acl_py.functions._linear._call import refusal, rotate_rows
 
 _VALUES_AT_ONCE = 1 << 17
 

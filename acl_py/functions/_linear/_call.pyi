@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from acl_py._bind._packed_matrix import PackedMatrix
 from acl_py._bind._values import Activation
-from acl_py.functions._linear_inputs import InputTransform
+from acl_py.functions._linear._inputs import InputTransform
 
 @final
 class LinearCall:

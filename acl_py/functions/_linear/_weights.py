@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from acl_py._bind import _values
 from acl_py._bind._arrays import read_array
 from acl_py._bind._packed_matrix import pack
-from acl_py.functions._linear_call import LinearCall, unpack_columns
+from acl_py.functions._linear._call import LinearCall, unpack_columns
 from acl_py.functions._quantization import quantize_named
 from acl_py.runtime._floats import StandardFloats
 

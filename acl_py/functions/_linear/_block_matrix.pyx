@@ -6,7 +6,7 @@ from libc.string cimport memset
 from acl_py._engine._product cimport INT8, Packed
 from acl_py._ukernels._contract cimport acl_isa, acl_method
 from acl_py._ukernels._isa cimport machine
-from acl_py.functions._linear_call cimport LinearCall
+from acl_py.functions._linear._call cimport LinearCall
 
 
 cdef extern from "blocks.h" nogil:
