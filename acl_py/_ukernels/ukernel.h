@@ -230,6 +230,7 @@ typedef struct {
     void (*sum_squares)(const acl_source *matrix, int32_t *squares, const int16_t *x, int32_t *sums);
     /* Moves `row` on to the first in which any sums pass, lists their columns and returns how many; 0 if none has. */
     ptrdiff_t (*sift)(acl_sieve *sieve, uint16_t *found);
+    const struct acl_transformer_loops *transformer; /* see transformer.h */
 } acl_loops;
 
 typedef struct {
