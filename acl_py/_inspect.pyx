@@ -84,8 +84,8 @@ def set_cache_sizes(Py_ssize_t l1, Py_ssize_t l2):
     cdef Machine* changed = <Machine*>machine()
     if min(l1, l2) < 4096:
         raise ValueError("l1 and l2 must be at least 4096")
-    previous = changed.l1_size, changed.l2_size
-    changed.l1_size, changed.l2_size = l1, l2
+    previous = changed.l1.size, changed.l2.size
+    changed.l1.size, changed.l2.size = l1, l2
     return previous
 
 
@@ -105,7 +105,7 @@ def repeat_inner_loop(PackedMatrix matrix not None, Py_ssize_t repeats):
     cdef const acl_method* method = _method_of(matrix)
     cdef Py_ssize_t unit = depth_unit(method), panels = 4, _repeat
     cdef Py_ssize_t unit_bytes = method.mr * a_bytes(method, unit) + method.nr * b_bytes(method, unit)
-    cdef Py_ssize_t depth = machine().l1_size // 2 // unit_bytes * unit
+    cdef Py_ssize_t depth = machine().l1.size // 2 // unit_bytes * unit
     cdef Py_ssize_t operands = depth // unit * unit_bytes + ACL_SLACK
     cdef char* memory = pool_take(NULL, operands + 4 * method.mr * method.nr * panels)
     cdef acl_strip strip

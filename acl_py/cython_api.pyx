@@ -20,7 +20,7 @@ from acl_py._engine._search cimport Search, run_search
 from acl_py._engine._vectors cimport Vectors, packed_vectors
 from acl_py._ukernels cimport _contract
 from acl_py.functions._linear._call cimport LinearCall
-from acl_py.runtime cimport _posix, _ring, _scheduler, _status, _window
+from acl_py.runtime cimport _atomics, _ring, _scheduler, _status, _window
 from acl_py.runtime._crew cimport (
     Crew,
     crew_dismiss,

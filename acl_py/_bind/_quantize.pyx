@@ -19,7 +19,7 @@ from acl_py._engine._quantize cimport (
     scales_for_ranges,
     threads_for_values,
 )
-from acl_py._ukernels._contract cimport acl_run, acl_source
+from acl_py._ukernels._contract cimport acl_stretch, acl_source
 from acl_py._ukernels._isa cimport machine
 from acl_py.runtime._status cimport NOT_FINITE, Status, raise_for
 from acl_py.runtime._threads cimport checked_threads
@@ -43,7 +43,7 @@ cdef void _describe(Pass* job, cnp.ndarray real, cnp.ndarray values, cnp.ndarray
             job.shape[job.ndim], job.parameter_strides[job.ndim] = real.shape[axis], stride
             job.ndim += 1
     job.loops = machine().isa.loops
-    job.whole = acl_run(real.data, values.data, cnp.PyArray_SIZE(real), job.parameter_strides[0], <float*>scale.data,
+    job.whole = acl_stretch(real.data, values.data, cnp.PyArray_SIZE(real), job.parameter_strides[0], <float*>scale.data,
                         <int32_t*>zero.data, cnp.PyArray_ITEMSIZE(values), cnp.PyArray_ISSIGNED(values))
 
 

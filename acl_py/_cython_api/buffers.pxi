@@ -10,18 +10,16 @@ cdef int buffers_create(int num_buffers, BufferManager** manager) noexcept nogil
     manager[0] = NULL
     if not 1 <= num_buffers <= _ring.RING_MAX_COUNT:
         return BAD_COUNT
-    cdef _ring.Ring* ring = <_ring.Ring*>calloc(1, sizeof(_ring.Ring) + num_buffers * sizeof(int64_t))
+    cdef _ring.Ring* ring = <_ring.Ring*>calloc(1, sizeof(_ring.Ring) + num_buffers * sizeof(_atomics.Counter))
     if not ring:
         return NO_MEMORY
-    _ring.ring_init(ring, <int64_t*>(ring + 1), 0, num_buffers)
+    _ring.ring_init(ring, <_atomics.Counter*>(ring + 1), 0, num_buffers)
     manager[0] = <BufferManager*>ring
     return OK
 
 
 cdef void buffers_free(BufferManager* manager) noexcept nogil:
-    if manager:
-        _ring.ring_destroy(<_ring.Ring*>manager)
-        free(manager)
+    free(manager)
 
 
 cdef int buffers_set_users(BufferManager* manager, int num_users) noexcept nogil:
@@ -30,9 +28,9 @@ cdef int buffers_set_users(BufferManager* manager, int num_users) noexcept nogil
         return NULL_ARGUMENT
     if not 1 <= num_users <= _ring.RING_MAX_COUNT:
         return BAD_COUNT
-    if not _posix.load(&ring.users):
-        _posix.replace(&ring.users, 0, num_users)
-    return OK if _posix.load(&ring.users) == num_users else BAD_COUNT
+    if not _atomics.load(&ring.users):
+        _atomics.replace(&ring.users, 0, num_users)
+    return OK if _atomics.load(&ring.users) == num_users else BAD_COUNT
 
 
 cdef int _check_block(BufferManager* manager, int64_t index, double timeout) noexcept nogil:
@@ -42,7 +40,7 @@ cdef int _check_block(BufferManager* manager, int64_t index, double timeout) noe
         return BAD_INDEX
     if not timeout >= 0:
         return BAD_TIMEOUT
-    return OK if _posix.load(&(<_ring.Ring*>manager).users) else OUT_OF_TURN
+    return OK if _atomics.load(&(<_ring.Ring*>manager).users) else OUT_OF_TURN
 
 
 cdef inline double _seconds(double timeout) noexcept nogil:
@@ -91,5 +89,5 @@ cdef int buffers_reset(BufferManager* manager) noexcept nogil:
     if not manager:
         return NULL_ARGUMENT
     _ring.ring_reset(<_ring.Ring*>manager)
-    _posix.store(&(<_ring.Ring*>manager).users, 0)
+    _atomics.store(&(<_ring.Ring*>manager).users, 0)
     return OK

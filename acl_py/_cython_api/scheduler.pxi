@@ -19,8 +19,8 @@ cdef void _run_kernel(void* argument, const _window.Extent* part, int thread_id,
     crew_leave_foreign_code(&dispatch.crew)
     if status != OK:
         # A thread that aborts a buffer manager may return after those that it woke.
-        if not _posix.replace(&dispatch.status, OK, status):
-            _posix.replace(&dispatch.status, ABORTED, status)
+        if not _atomics.replace(&dispatch.status, OK, status):
+            _atomics.replace(&dispatch.status, ABORTED, status)
         crew_fail(&dispatch.crew, _status.ABORTED)
 
 

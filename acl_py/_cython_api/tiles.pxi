@@ -22,7 +22,7 @@ cdef _status.Status _pass_tile(_product.Sink* sink, const _product.Tile* tile, i
     swap_float_mode(our_mode)
     if status == OK:
         return _status.OK
-    _posix.replace(&tiling.status, OK, status)
+    _atomics.replace(&tiling.status, OK, status)
     return _status.ABORTED
 
 

@@ -48,7 +48,7 @@ cdef void _choose_depth_and_cols(
 ) noexcept nogil:
     """A panel of A is about the size of L1, and a block of B stays in L2."""
     cdef const acl_method* method = plan.method
-    cdef Py_ssize_t b_room = min(caches.l2_size // (4 if product.packed else 2), <Py_ssize_t>B_BYTES)
+    cdef Py_ssize_t b_room = min(caches.l2.size // (4 if product.packed else 2), <Py_ssize_t>B_BYTES)
     cdef Py_ssize_t most_depth, most_cols = MOST_COLS, a_room
     cdef bint is_one_pass = product.m <= method.mr + plan.strip_slack
     if method.reads_rows:
@@ -56,7 +56,7 @@ cdef void _choose_depth_and_cols(
         most_cols = WIDE_COLS if b_bytes(method, product.k) <= SHALLOW_BYTES else MOST_COLS
     else:
         # An 8-bit kernel is slow enough per byte to stream its panel from L2, and gains more from fewer blocks of K.
-        a_room = caches.l1_size * 3 // (4 if product.a_element == FLOAT32 else 2)
+        a_room = caches.l1.size * 3 // (4 if product.a_element == FLOAT32 else 2)
         most_depth = _depth_in(a_room // method.mr, method.a_group, method.a_group_bytes)
     if product.m <= FEW_ROWS:
         # Shape the block so that B is read in long runs.
@@ -97,10 +97,10 @@ cdef void _choose_strip(Plan* plan, const Product* product, const Machine* cache
     cdef const acl_method* method = plan.method
     cdef Py_ssize_t rows = min(STRIP_SUMS // plan.cols, <Py_ssize_t>TALLEST_STRIP)
     cdef Py_ssize_t fewest = 2 * method.mr if plan.cols <= 2 * method.nr else 0
-    rows = min(rows, max(caches.l1_size // 2 // a_bytes(method, plan.depth), fewest))
+    rows = min(rows, max(caches.l1.size // 2 // a_bytes(method, plan.depth), fewest))
     if plan.kernel_finishes and _reads_a_in_place(plan, product):
         rows = TALLEST_STRIP  # nothing waits in L1
-    elif method.reads_rows and method.is_direct and plan.cols * a_bytes(method, plan.depth) > caches.l1_size:
+    elif method.reads_rows and method.is_direct and plan.cols * a_bytes(method, plan.depth) > caches.l1.size:
         rows = max(rows, <Py_ssize_t>STREAMING_STRIP)
     plan.strip_rows = max(rows - rows % (2 * method.mr), <Py_ssize_t>method.mr)
     if _writes_transposed(product):
@@ -132,9 +132,9 @@ cdef Py_ssize_t _choose_a_source(Plan* plan, const Product* product, const Machi
     if product.rows:
         most_rows = min(most_rows, A_BYTES // product.rows.row_bytes)
         if not is_reused and plan.depth_blocks == 1:
-            return max(plan.strip_rows, caches.l1_size // 2 // product.rows.row_bytes)  # used at once, from L1
+            return max(plan.strip_rows, caches.l1.size // 2 // product.rows.row_bytes)  # used at once, from L1
     # Another pass over packed B is cheap, so keep A nearer the core.
-    cdef Py_ssize_t rows_in_l2 = caches.l2_size // (plan.depth_blocks * line)
+    cdef Py_ssize_t rows_in_l2 = caches.l2.size // (plan.depth_blocks * line)
     cdef Py_ssize_t near_rows = rows_in_l2 // 2 if method.is_direct else most_rows // 4
     return min(most_rows, max(near_rows, <Py_ssize_t>2 * FEWEST_KEPT_ROWS)) if product.packed else most_rows
 
@@ -146,7 +146,7 @@ cdef Py_ssize_t choose_blocks(
     plan.strip_slack = 2 if plan.method.reads_rows and plan.method.is_direct else 0  # so few are a slow tile
     _choose_depth_and_cols(plan, product, wishes, machine)
     plan.kernel_finishes &= plan.method.is_direct and plan.depth_blocks == 1 and product.k > 0
-    plan.prefetches_c = not plan.kernel_finishes or 4.0 * product.m * product.n > machine.l3_size // 4
+    plan.prefetches_c = not plan.kernel_finishes or 4.0 * product.m * product.n > machine.l3.size // 4
     _choose_strip(plan, product, machine)
     cdef Py_ssize_t most_rows = min(_choose_a_source(plan, product, machine), <Py_ssize_t>MOST_ROWS)
     if product.wide or plan.depth_blocks > 1:
@@ -206,7 +206,7 @@ cdef void lay_out_in_place(Plan* plan, const Product* product, const Machine* ma
     cdef Py_ssize_t most = IN_PLACE_LINES
     cdef Scratch* scratch = &plan.scratch
     if min(product.m, product.n) > 1:
-        most = min(most, max(machine.l2_size // 4 // (product.k * size_of(product.a_element)), 64))  # it is read again
+        most = min(most, max(machine.l2.size // 4 // (product.k * size_of(product.a_element)), 64))  # it is read again
     plan.rows = plan.strip_rows = 1
     plan.cols, plan.depth = even_block(lines, most, 16), min(product.k, <Py_ssize_t>IN_PLACE_DEPTH)
     plan.depth_blocks = ceil_div(product.k, plan.depth)

@@ -29,7 +29,7 @@ cdef inline const acl_method* method_of(const Product* product, const acl_isa* i
 
 
 cdef inline double _arithmetic(const acl_method* method, double m, Py_ssize_t n, double k) noexcept nogil:
-    return m * round_up(n, method.nr) * k / (1000.0 * (method.speed or 50))
+    return m * round_up(n, method.nr) * k / (1000.0 * method.multiply_adds_per_ns)
 
 
 cdef inline double microseconds_for(const Product* product, const acl_isa* isa) noexcept nogil:

@@ -11,12 +11,12 @@ from acl_py._engine._costs cimport MOST_VECTORS, plain_method
 from acl_py._engine._product cimport B, FLOAT32, UINT8, View, Views, element_at, locate_batch, size_of
 from acl_py._engine._rules cimport b_shift_of, flip_of
 from acl_py._ukernels._contract cimport (
-    ACL_DEPTH_ALIGN,
     ACL_MAX_NR,
     ACL_OUTLIER_MAX_DEPTH,
     ACL_SLACK,
     acl_outlier,
     acl_source,
+    acl_target,
     b_bytes,
 )
 from acl_py._ukernels._isa cimport machine
@@ -208,7 +208,7 @@ cdef bint _looks_safe_enough(const Packed* packed, const Product* source) noexce
     for i in range(samples):
         at = total // samples * i
         sample = _source_of(source, at // packed.panels, at % packed.panels * method.nr, method.nr, 0,
-                            (sizeof(panel) - ACL_SLACK) // method.nr & -ACL_DEPTH_ALIGN)
+                            (sizeof(panel) - ACL_SLACK) // method.nr & -method.depth_align)
         method.pack_b(&sample, <char*>panel, 0, NULL)
         outliers += method.split(<char*>panel, sample.depth, NULL)
         elements += sample.lines * sample.depth
@@ -246,20 +246,6 @@ cdef void packed_free(Packed* packed) noexcept nogil:
     packed.data, packed.outliers = NULL, NULL
 
 
-cdef void _restore_rows(const Packed* packed, Py_ssize_t panel, Span rows, char* corner) noexcept nogil:
-    cdef Py_ssize_t nr = packed.method.nr, group = packed.method.b_group, size = size_of(packed.element), n = packed.n
-    cdef Py_ssize_t cols = min(nr, n - panel % packed.panels * nr), row, col
-    cdef char flip = flip_of(b_shift_of(packed.element))
-    cdef const char* values
-    for row in range(rows.start, rows.end):
-        values = packed.data + panel * packed.panel_stride + size * ((row & -group) * nr + (row & (group - 1)))
-        for col in range(cols):
-            if size == 1:
-                corner[row * n + col] = values[col * group] ^ flip
-            else:
-                memcpy(corner + 4 * (row * n + col), values + 4 * col * group, 4)
-
-
 cdef void _restore_part(void* argument, const Extent* part, int thread_id, int team_size) noexcept nogil:
     cdef Packing* packing = <Packing*>argument
     cdef const Packed* packed = packing.packed
@@ -269,10 +255,15 @@ cdef void _restore_part(void* argument, const Extent* part, int thread_id, int t
         part.spans[<int>MATRICES].start * packed.k * packed.n + part.spans[<int>PANELS].start * packed.method.nr
     )
     cdef acl_outlier outlier
+    cdef acl_target target
     while rows.end < packed.k and not crew_stopped(&packing.crew, thread_id):
         rows = Span(rows.end, min(rows.end + DEPTH_PER_STEP // 8, packed.k), 1)
         for panel in range(panels.start, panels.end):
-            _restore_rows(packed, panel, rows, corner + size * (panel - panels.start) * packed.method.nr)
+            target = acl_target(corner + size * (rows.start * packed.n + (panel - panels.start) * packed.method.nr),
+                                min(packed.method.nr, packed.n - panel % packed.panels * packed.method.nr),
+                                rows.end - rows.start, size, size * packed.n, flip_of(b_shift_of(packed.element)))
+            packed.method.unpack_b(packed.data + panel * packed.panel_stride
+                                   + packed.method.nr * b_bytes(packed.method, rows.start), 0, &target)
     for panel in range(panels.start, panels.end if packed.outlier_starts and rows.end == packed.k else 0):
         for i in range(packed.outlier_starts[panel], packed.outlier_starts[panel + 1]):
             outlier = packed.outliers[i]
@@ -293,18 +284,12 @@ cdef Status packed_restore(const Packed* packed, char* plain) noexcept nogil:
 
 cdef void packed_restore_column(const Packed* packed, Py_ssize_t col, char* line) noexcept nogil:
     """Write the original values of one column of a single 8-bit matrix."""
-    cdef Py_ssize_t nr = packed.method.nr, group = packed.method.b_group, panel = col // nr, k = packed.k, i
-    cdef Py_ssize_t quads = k // 4 if group % 4 == 0 else 0
-    cdef const char* values = packed.data + panel * packed.panel_stride + col % nr * group
+    cdef Py_ssize_t nr = packed.method.nr, panel = col // nr, i
+    cdef acl_target target = acl_target(line, 1, packed.k, 0, 1, flip_of(b_shift_of(packed.element)))
     cdef const acl_outlier* outlier
-    for i in range(quads):
-        memcpy(line + 4 * i, values + (4 * i & -group) * nr + (4 * i & group - 1), 4)
-    for i in range(4 * quads, k):
-        line[i] = values[(i & -group) * nr + (i & group - 1)]
+    packed.method.unpack_b(packed.data + panel * packed.panel_stride, col % nr, &target)
     if packed.outlier_starts:
         for i in range(packed.outlier_starts[panel], packed.outlier_starts[panel + 1]):
             outlier = packed.outliers + i
             if outlier.column == col - panel * nr:
-                line[4 * <Py_ssize_t>outlier.quad + outlier.lane] = <char>outlier.value
-    for i in range(k if packed.element == UINT8 else 0):
-        line[i] ^= <char>flip_of(b_shift_of(UINT8))
+                line[4 * <Py_ssize_t>outlier.quad + outlier.lane] = outlier.value ^ target.flip

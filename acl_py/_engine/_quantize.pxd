@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t
 
 from acl_py._engine._product cimport MAX_AXES
-from acl_py._ukernels._contract cimport acl_loops, acl_rows, acl_run
+from acl_py._ukernels._contract cimport acl_loops, acl_rows, acl_stretch
 from acl_py.runtime._crew cimport Crew, threads_worth
 from acl_py.runtime._status cimport Status
 
@@ -16,7 +16,7 @@ cdef struct Pass:
     Action action
     Crew crew
     const acl_loops* loops
-    acl_run whole
+    acl_stretch whole
     Py_ssize_t parameters
     # Neighbouring axes are merged where the parameters vary along both or neither; the innermost is first.
     int ndim

@@ -45,7 +45,7 @@ cdef bint scales_for_ranges(
     return is_finite
 
 
-cdef void _process(Pass* job, acl_run* run, Py_ssize_t parameter, int thread_id) noexcept nogil:
+cdef void _process(Pass* job, acl_stretch* run, Py_ssize_t parameter, int thread_id) noexcept nogil:
     cdef float* lows
     cdef bint finite = True
     run.scale, run.zero_point = job.whole.scale + parameter, job.whole.zero_point + parameter
@@ -71,12 +71,12 @@ cdef inline void _transpose(
     job.loops.copy(&source, to, size, rows * size, size)
 
 
-cdef void _process_turned(Pass* job, const acl_run* block, Py_ssize_t parameter, int thread_id) noexcept nogil:
+cdef void _process_turned(Pass* job, const acl_stretch* block, Py_ssize_t parameter, int thread_id) noexcept nogil:
     """Transposes a block of short runs, so that the loops go along the next axis."""
     cdef float[<int>TURNED_VALUES] real
     cdef int32_t[<int>TURNED_VALUES] quantized
     cdef Py_ssize_t width = job.shape[0], runs = block.count // width, i
-    cdef acl_run run = block[0]
+    cdef acl_stretch run = block[0]
     run.count, run.step = runs, job.parameter_strides[1]
     if job.action == DEQUANTIZE:
         _transpose(job, <char*>quantized, block.quantized, runs, width, run.size)
@@ -96,7 +96,7 @@ cdef void _run_part(void* argument, const Extent* part, int thread_id, int team_
     cdef Py_ssize_t at = part.spans[0].start, end = part.spans[0].end, parameter, rest
     cdef bint turns = _has_short_runs(job)
     cdef Py_ssize_t stretch = job.shape[0] * (job.shape[1] if turns else 1)
-    cdef acl_run run = job.whole
+    cdef acl_stretch run = job.whole
     cdef int axis
     while at < end:
         parameter, rest = 0, at
@@ -126,7 +126,7 @@ cdef bint _round_symmetrically(const acl_rows* rows, const acl_loops* loops) noe
     cdef float low, high
     cdef int32_t zero
     cdef Py_ssize_t row
-    cdef acl_run run = acl_run(NULL, NULL, rows.depth, 0, NULL, &zero, 1, True)
+    cdef acl_stretch run = acl_stretch(NULL, NULL, rows.depth, 0, NULL, &zero, 1, True)
     for row in range(rows.rows):
         run.real, run.scale, low, high = <char*>rows.real + row * rows.real_stride, rows.scale + row, 0, 0
         run.quantized = rows.quantized + row * rows.quantized_stride

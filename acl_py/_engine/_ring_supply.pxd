@@ -1,8 +1,7 @@
-from libc.stdint cimport int64_t
-
 from acl_py._engine._plan cimport RING_BUFFERS, Plan
 from acl_py._engine._product cimport Product
 from acl_py._engine._worker cimport Worker
+from acl_py.runtime._atomics cimport Counter
 from acl_py.runtime._ring cimport Ring
 from acl_py.runtime._window cimport Extent
 
@@ -11,11 +10,10 @@ cdef struct RingRun:
     const Product* product
     const Plan* plan
     Ring ring
-    int64_t[RING_BUFFERS] slots
+    Counter[RING_BUFFERS] slots
     Py_ssize_t sweeps, col_blocks, blocks
     char* buffers
     char* tallies  # NULL: every user does just its own rows
 
 cdef void ring_run_init(RingRun* run, const Product* product, const Plan* plan, char* shared) noexcept nogil
-cdef void ring_run_destroy(RingRun* run) noexcept nogil
 cdef void work_on_ring(RingRun* run, Worker* worker, const Extent* window) noexcept nogil

@@ -7,12 +7,14 @@ Cores are not always equally fast. Where a block spans all of K, a thread that h
 goes on to the others', from their far end.
 """
 
+from libc.stdint cimport int64_t
+
 from acl_py._engine._nest cimport multiply_blocks, reshape_block
 from acl_py._engine._observer cimport observer
 from acl_py._engine._plan cimport COLS, ROWS, TALLY_BYTES, strip_height, strips_in
 from acl_py._engine._product cimport Views, locate_batch
 from acl_py._engine._worker cimport Supply, go_to_batch, worker_init
-cimport acl_py.runtime._posix as posix
+cimport acl_py.runtime._atomics as atomics
 cimport acl_py.runtime._ring as ring
 from acl_py.runtime._crew cimport Crew, crew_stopped
 from acl_py.runtime._gate cimport POLL_MILLISECONDS
@@ -64,7 +66,7 @@ cdef void _reshape(const User* user, int64_t block) noexcept nogil:
                   block % plan.depth_blocks * plan.depth, _buffer_of(run, block))
     for owner in range(run.ring.users if run.tallies else 0):
         rows = _rows_of(run, block // run.col_blocks, owner)
-        posix.store(_tally_of(run, block, owner), ONE_CLAIM * strips_in(plan, rows.end - rows.start))
+        atomics.store(_tally_of(run, block, owner), ONE_CLAIM * strips_in(plan, rows.end - rows.start))
     if observer:
         observer.reshaped(block, user.thread_id)
     ring.ring_mark_reshaped(&run.ring, block)
@@ -99,7 +101,7 @@ cdef bint _claim_strip(Supply* supply) noexcept nogil:
     cdef User* user = <User*>supply
     if not user.run.tallies:
         return True
-    return posix.fetch_add(_tally_of(user.run, user.block, user.thread_id), -ONE_CLAIM) >= ONE_CLAIM
+    return atomics.fetch_add(_tally_of(user.run, user.block, user.thread_id), -ONE_CLAIM) >= ONE_CLAIM
 
 
 cdef const char* _take_held(Supply* supply) noexcept nogil:
@@ -124,8 +126,8 @@ cdef void _help_others(User* user) noexcept nogil:
     user.helper.supply = &held.supply
     for other in range(1, run.ring.users):
         owner = (user.thread_id + other) % run.ring.users
-        while posix.load(_tally_of(run, user.block, owner)) >= ONE_CLAIM:
-            tally = posix.fetch_add(_tally_of(run, user.block, owner), 1 - ONE_CLAIM)
+        while atomics.load(_tally_of(run, user.block, owner)) >= ONE_CLAIM:
+            tally = atomics.fetch_add(_tally_of(run, user.block, owner), 1 - ONE_CLAIM)
             if tally >= ONE_CLAIM:
                 rows = _rows_of(run, sweep, owner)
                 rows.start += run.plan.strip_rows * (strips_in(run.plan, rows.end - rows.start) - 1 - tally % ONE_CLAIM)
@@ -166,7 +168,3 @@ cdef void ring_run_init(RingRun* run, const Product* product, const Plan* plan, 
     run.blocks = product.batches * run.sweeps * run.col_blocks * plan.depth_blocks
     run.tallies = shared + RING_BUFFERS * plan.b_size if plan.depth_blocks == 1 and plan.threads > 1 else NULL
     ring.ring_init(&run.ring, run.slots, plan.threads, RING_BUFFERS)
-
-
-cdef void ring_run_destroy(RingRun* run) noexcept nogil:
-    ring.ring_destroy(&run.ring)

@@ -6,7 +6,7 @@ from acl_py._engine._in_place cimport multiply_in_place
 from acl_py._engine._nest cimport multiply_blocks
 from acl_py._engine._observer cimport observer
 from acl_py._engine._plan cimport BATCHES, COLS, IN_PLACE, RING, ROWS, Plan, make_plan
-from acl_py._engine._ring_supply cimport RingRun, ring_run_destroy, ring_run_init, work_on_ring
+from acl_py._engine._ring_supply cimport RingRun, ring_run_init, work_on_ring
 from acl_py._engine._small cimport multiply_small
 from acl_py._engine._worker cimport go_to_batch, worker_init
 from acl_py._ukernels._isa cimport machine
@@ -75,8 +75,6 @@ cdef void _run_plan(const Product* product, const Plan* plan, Crew* crew, Pool* 
     if plan.route == RING:
         ring_run_init(&run.ring, product, plan, run.workers + plan.threads * run.worker_size)
     schedule_split(crew, &plan.window, &plan.split, _run_part, &run)
-    if plan.route == RING:
-        ring_run_destroy(&run.ring)
     pool_return(pool, run.workers)
 
 

@@ -7,7 +7,6 @@ cdef extern from "ukernel.h" nogil:
 
     enum:
         ACL_SLACK
-        ACL_DEPTH_ALIGN
         ACL_MAX_MR
         ACL_MAX_NR
         ACL_MERGE_OVERREAD
@@ -18,6 +17,14 @@ cdef extern from "ukernel.h" nogil:
         const char* data
         Py_ssize_t lines, depth, line_stride, depth_stride
         uint8_t flip
+
+    ctypedef struct acl_target:
+        char* data
+        Py_ssize_t lines, depth, line_stride, depth_stride
+        uint8_t flip
+
+    ctypedef struct acl_unit_state:
+        pass
 
     ctypedef struct acl_method
 
@@ -52,11 +59,16 @@ cdef extern from "ukernel.h" nogil:
 
     ctypedef struct acl_method:
         const char* name
-        int mr, nr, a_group, b_group, a_group_bytes, b_group_bytes, speed
+        int mr, nr, a_group, b_group, a_group_bytes, b_group_bytes
+        int depth_align, tile_panels, streamed_panels, multiply_adds_per_ns
         bint a_is_signed, reads_rows, is_direct
         void (*pack_a)(const acl_source*, char*, Py_ssize_t, int32_t*) noexcept nogil
         void (*pack_b)(const acl_source*, char*, Py_ssize_t, int32_t*) noexcept nogil
+        void (*unpack_b)(const char*, Py_ssize_t, const acl_target*) noexcept nogil
+        void (*square_b)(const char*, Py_ssize_t, int32_t*) noexcept nogil
         void (*multiply)(const acl_strip*) noexcept nogil
+        void (*enter)(acl_unit_state*) noexcept nogil
+        void (*leave)(const acl_unit_state*) noexcept nogil
         bint (*round_rows)(const acl_rows*) noexcept nogil
         const acl_method* thin
         Py_ssize_t (*split)(char*, Py_ssize_t, acl_outlier*) noexcept nogil
@@ -106,7 +118,7 @@ cdef extern from "ukernel.h" nogil:
         const char* col_factors
         Py_ssize_t col_factor_stride
 
-    ctypedef struct acl_run:
+    ctypedef struct acl_stretch:
         char* real
         char* quantized
         Py_ssize_t count, step
@@ -142,7 +154,7 @@ cdef extern from "ukernel.h" nogil:
         float* to
         const float* factors
         Py_ssize_t count
-        int run
+        int size
 
     ctypedef struct acl_loops:
         int lanes
@@ -151,11 +163,11 @@ cdef extern from "ukernel.h" nogil:
         void (*copy)(const acl_source*, char*, Py_ssize_t, Py_ssize_t, int) noexcept nogil
         void (*integer_gemv)(const acl_source*, const int16_t*, int32_t*) noexcept nogil
         void (*float_gemv)(const acl_source*, const float*, float*) noexcept nogil
-        bint (*find_range)(const acl_run*, float*, float*) noexcept nogil
-        bint (*quantize)(const acl_run*) noexcept nogil
+        bint (*find_range)(const acl_stretch*, float*, float*) noexcept nogil
+        bint (*quantize)(const acl_stretch*) noexcept nogil
         bint (*quantize_rows)(const acl_rows*) noexcept nogil
         void (*rotate)(const acl_rotation*) noexcept nogil
-        void (*dequantize)(const acl_run*) noexcept nogil
+        void (*dequantize)(const acl_stretch*) noexcept nogil
         void (*sum_squares)(const acl_source*, int32_t*, const int16_t*, int32_t*) noexcept nogil
         Py_ssize_t (*sift)(acl_sieve*, uint16_t*) noexcept nogil
 
@@ -181,7 +193,7 @@ cdef inline Py_ssize_t b_bytes(const acl_method* method, Py_ssize_t depth) noexc
 
 cdef inline Py_ssize_t depth_unit(const acl_method* method) noexcept nogil:
     """Blocks of K start at multiples of this."""
-    return max(<int>ACL_DEPTH_ALIGN, method.a_group, method.b_group)
+    return max(method.depth_align, method.a_group, method.b_group)
 
 
 cdef inline Py_ssize_t strip_depth(const acl_method* method, Py_ssize_t depth) noexcept nogil:
@@ -195,6 +207,17 @@ cdef inline bint adds_row_terms(const acl_method* method) noexcept nogil:
 cdef inline Py_ssize_t a_lines(const acl_method* method) noexcept nogil:
     """The rows of A in each step of a strip's a_stride."""
     return 1 if method.reads_rows else method.mr
+
+
+cdef inline void enter_method(const acl_method* method, acl_unit_state* saved) noexcept nogil:
+    """A thread must do this before it multiplies, and call leave_method before it runs anyone else's code."""
+    if method.enter:
+        method.enter(saved)
+
+
+cdef inline void leave_method(const acl_method* method, const acl_unit_state* saved) noexcept nogil:
+    if method.leave:
+        method.leave(saved)
 
 
 cdef inline const acl_method* method_for_rows(const acl_method* method, Py_ssize_t rows) noexcept nogil:

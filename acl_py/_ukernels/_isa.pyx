@@ -3,6 +3,8 @@
 import os
 import warnings
 
+from acl_py._ukernels._fitted_rates import RATES
+
 
 cdef extern from "ukernel.h" nogil:
     ctypedef struct acl_registry_entry:
@@ -57,7 +59,7 @@ def current_isa():
 
 
 def cache_sizes():
-    return _machine.l1_size, _machine.l2_size, _machine.l3_size
+    return _machine.l1.size, _machine.l2.size, _machine.l3.size
 
 
 cdef bint passes_self_check(const acl_isa* isa) except -1:
@@ -90,7 +92,9 @@ def select_isa(name):
 
 
 # Typical sizes where the system does not say.
-_machine.l1_size = acl_cache_size(1) or 32 << 10
-_machine.l2_size = acl_cache_size(2) or 512 << 10
-_machine.l3_size = acl_cache_size(3) or 8 << 20
+_machine.l1 = Cache(acl_cache_size(1) or 32 << 10, 1)
+_machine.l2 = Cache(acl_cache_size(2) or 512 << 10, 1)
+_machine.l3 = Cache(acl_cache_size(3) or 8 << 20, 1)
+_machine.cpus = os.cpu_count() or 1
+_machine.rates = RATES
 select_isa(os.environ.get("ACL_PY_ISA") or available_isas()[0])

@@ -131,7 +131,7 @@ static void run_small(const acl_loops *loops, const inputs *in, int variant, cha
 static void run_quantize(const acl_loops *loops, const inputs *in, int step, char *out)
 {
     float *const range = (float *)out + COLS;
-    acl_run run = {(char *)(in->reals + COLS), (char *)(range + 2), COLS, 0, in->scales + 1, in->zeros, 1, 1};
+    acl_stretch run = {(char *)(in->reals + COLS), (char *)(range + 2), COLS, 0, in->scales + 1, in->zeros, 1, 1};
     loops->find_range(&run, range, range + 1);
     run.step = step;
     loops->quantize(&run);

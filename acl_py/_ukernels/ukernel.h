@@ -11,8 +11,6 @@
 #include <stdint.h>
 
 #define ACL_SLACK 256
-/* Blocks of K start at multiples of this, and of the method's groups. */
-#define ACL_DEPTH_ALIGN 16
 /* The most lines in a panel of A, and of B, for a method that has packers. */
 #define ACL_MAX_MR 32
 #define ACL_MAX_NR 16
@@ -33,6 +31,24 @@ typedef struct {
  * method that reads rows, the rows themselves, padded to 64 bytes. They are `stride` apart.
  * `sums`, unless NULL, receives the sum of each packed line, a panel's padding lines included. */
 typedef void acl_pack_fn(const acl_source *source, char *panels, ptrdiff_t stride, int32_t *sums);
+
+/* Where unpacked elements go. `flip` is xored into 8-bit ones as they are written. */
+typedef struct {
+    char *data;
+    ptrdiff_t lines, depth, line_stride, depth_stride;
+    uint8_t flip;
+} acl_target;
+
+/* Copies lines out of one panel of B, from `first_line` on. `panel` may point at any aligned depth. */
+typedef void acl_unpack_fn(const char *panel, ptrdiff_t first_line, const acl_target *to);
+
+/* Each line's sum of squares, padding lines included, for one 8-bit panel of B. The sums must fit. */
+typedef void acl_square_fn(const char *panel, ptrdiff_t depth, int32_t *squares);
+
+/* What a thread had in a matrix unit before it began to use a method. */
+typedef struct {
+    uint64_t words[16];
+} acl_unit_state;
 
 struct acl_method;
 
@@ -95,12 +111,20 @@ typedef struct acl_method {
     int mr, nr;                       /* lines in a panel of A, of B */
     int a_group, b_group;             /* elements of a line that stay adjacent: powers of two */
     int a_group_bytes, b_group_bytes; /* what a line takes for each group */
+    int depth_align;                  /* blocks of K start at multiples of this power of two, and of the groups */
+    int tile_panels;                  /* of B, that the kernel takes at once when it has mr rows or more */
+    int streamed_panels;              /* the same with fewer rows, or one; both are powers of two */
+    int multiply_adds_per_ns;         /* on one core; bench/fit_rates.py measures it */
     int a_is_signed;
-    int speed;      /* multiply-adds a nanosecond, roughly, if far from 50 */
     int reads_rows; /* A is plain rows, so the caller's own will do if they have the right sign */
     int is_direct;  /* takes any number of rows and writes no others, so `acc` may be the result itself */
     acl_pack_fn *pack_a, *pack_b;
+    acl_unpack_fn *unpack_b;
+    acl_square_fn *square_b;
     acl_multiply_fn *multiply;
+    /* Optional. A thread calls `multiply` only between these two, and runs no code but acl_py's in between. */
+    void (*enter)(acl_unit_state *saved);
+    void (*leave)(const acl_unit_state *saved);
     /* Only for a method that multiplies floats by rounding them in its own way, and so has float sums.
      * Makes rows of A. Returns 0 on NaN or infinity. */
     int (*round_rows)(const acl_rows *rows);
@@ -161,7 +185,7 @@ typedef struct {
     ptrdiff_t col_factor_stride;
 } acl_merge;
 
-/* A run of adjacent values with one scale and zero point (step 0) or one each (step 1). */
+/* A stretch of adjacent values with one scale and zero point (step 0) or one each (step 1). */
 typedef struct {
     char *real;
     char *quantized;
@@ -169,7 +193,7 @@ typedef struct {
     const float *scale;
     const int32_t *zero_point;
     int size, is_signed; /* of the quantized values */
-} acl_run;
+} acl_stretch;
 
 typedef enum {
     ACL_TEST_TIMES,  /* sum * term >= bar */
@@ -199,13 +223,13 @@ typedef struct {
     char *scratch;        /* (3 * a.lines + 2 * b.lines + 32) * (depth + 1) + ACL_SLACK bytes, up to ACL_SMALL_DEPTH */
 } acl_small;
 
-/* One row: times `factors`, then the Hadamard matrix on each run. `to` may be the source. */
+/* One row: times `factors`, then the Hadamard matrix on each `size` values. `to` may be the source. */
 typedef struct {
     const char *source;
     float *to;
     const float *factors;
     ptrdiff_t count;
-    int run; /* a power of two */
+    int size; /* a power of two */
 } acl_rotation;
 
 /* Vector loops that do not depend on a tile shape. */
@@ -220,11 +244,11 @@ typedef struct {
     void (*integer_gemv)(const acl_source *matrix, const int16_t *x, int32_t *sums);
     void (*float_gemv)(const acl_source *matrix, const float *x, float *sums);
     /* Widens low[i * step] and high[i * step] to cover value i. Returns 0 on NaN or infinity. */
-    int (*find_range)(const acl_run *run, float *low, float *high);
-    int (*quantize)(const acl_run *run); /* to 8 bits; returns 0 on NaN or infinity */
+    int (*find_range)(const acl_stretch *values, float *low, float *high);
+    int (*quantize)(const acl_stretch *values); /* to 8 bits; returns 0 on NaN or infinity */
     int (*quantize_rows)(const acl_rows *rows); /* to asymmetric uint8; returns 0 unless each range is finite */
     void (*rotate)(const acl_rotation *rotation);
-    void (*dequantize)(const acl_run *run);
+    void (*dequantize)(const acl_stretch *values);
     /* Each line's sum of squares, which must fit. The elements are int8 if there is a flip, and count without it.
      * With `x`, the same pass also does integer_gemv. */
     void (*sum_squares)(const acl_source *matrix, int32_t *squares, const int16_t *x, int32_t *sums);

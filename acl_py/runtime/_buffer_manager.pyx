@@ -8,7 +8,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc
 
-cimport acl_py.runtime._posix as posix
+cimport acl_py.runtime._atomics as atomics
 cimport acl_py.runtime._ring as ring
 from acl_py.runtime._gate cimport POLL_MILLISECONDS
 from acl_py.runtime._integers cimport checked_integer
@@ -45,15 +45,13 @@ cdef class BufferManager:
     def __cinit__(self, num_users, num_buffers=3):
         cdef int64_t users = checked_integer("num_users", num_users, 1, ring.RING_MAX_COUNT)
         cdef int64_t buffers = checked_integer("num_buffers", num_buffers, 1, ring.RING_MAX_COUNT)
-        cdef int64_t* slots = <int64_t*>malloc(buffers * sizeof(int64_t))
+        cdef atomics.Counter* slots = <atomics.Counter*>malloc(buffers * sizeof(atomics.Counter))
         if not slots:
             raise MemoryError("could not allocate the ring")
         ring.ring_init(&self._ring, slots, users, buffers)
 
     def __dealloc__(self):
-        if self._ring.slots:
-            ring.ring_destroy(&self._ring)
-            free(self._ring.slots)
+        free(self._ring.slots)
 
     def __repr__(self):
         return f"BufferManager(num_users={self.num_users}, num_buffers={self.num_buffers})"
@@ -71,7 +69,7 @@ cdef class BufferManager:
         cdef double deadline = _deadline(timeout), seconds
         cdef Status status = TIMED_OUT
         cdef bint won = False
-        posix.fetch_add(&self._waiters, 1)
+        atomics.fetch_add(&self._waiters, 1)
         try:
             while status == TIMED_OUT:
                 PyErr_CheckSignals()
@@ -84,7 +82,7 @@ cdef class BufferManager:
                 if status == TIMED_OUT and now() >= deadline:
                     raise TimeoutError(f"timed out after {timeout} s waiting for block {block}")
         finally:
-            posix.fetch_add(&self._waiters, -1)
+            atomics.fetch_add(&self._waiters, -1)
         if status == ABORTED:
             raise RuntimeError(f"the buffer manager was aborted, so block {block} will not come")
         if status == OUT_OF_TURN:
@@ -131,6 +129,6 @@ cdef class BufferManager:
 
     def reset(self):
         """Start again from block 0. No thread may be waiting."""
-        if posix.load(&self._waiters):
+        if atomics.load(&self._waiters):
             raise RuntimeError("cannot reset while a thread is waiting: abort() and join it first")
         ring.ring_reset(&self._ring)

@@ -1,6 +1,6 @@
 """The threads of one call: sharing out its work, and stopping it on an error or Ctrl-C."""
 
-cimport acl_py.runtime._posix as posix
+cimport acl_py.runtime._atomics as atomics
 from acl_py.runtime._float_mode cimport STANDARD_FLOATS, swap_float_mode
 from acl_py.runtime._gate cimport FOREVER, POLL_MILLISECONDS
 from acl_py.runtime._integers cimport share_start
@@ -61,7 +61,7 @@ cdef Status crew_dismiss(Crew* crew) noexcept nogil:
 
 
 cdef void crew_fail(Crew* crew, Status status) noexcept nogil:
-    posix.replace(&crew.status, OK, status)
+    atomics.replace(&crew.status, OK, status)
 
 
 cdef void crew_enter_foreign_code(Crew* crew) noexcept nogil:
@@ -79,7 +79,7 @@ cdef void _run_signal_handlers(Crew* crew) noexcept with gil:
     crew_enter_foreign_code(crew)
     if check_signals_leaving_error():
         crew.polls_signals = False
-        posix.store(&crew.status, INTERRUPTED)
+        atomics.store(&crew.status, INTERRUPTED)
     crew_leave_foreign_code(crew)
 
 
@@ -88,7 +88,7 @@ cdef bint crew_stopped(Crew* crew, int thread_id) noexcept nogil:
     if thread_id == 0 and crew.polls_signals and now() >= crew.next_poll:
         _run_signal_handlers(crew)
         crew.next_poll = now() + 1e-3 * POLL_MILLISECONDS
-    return posix.load(&crew.status) != OK
+    return atomics.load(&crew.status) != OK
 
 
 cdef void _join(Crew* crew) noexcept nogil:
@@ -115,8 +115,8 @@ cdef void _take_items(void* argument, int thread_id) noexcept nogil:
     cdef int i
     for i in range(sharing.threads):
         owner = sharing.crew.team.seats + (thread_id + i) % sharing.threads
-        while posix.load(&owner.next_item) < owner.end_item and not crew_stopped(sharing.crew, thread_id):
-            item = posix.fetch_add(&owner.next_item, 1)
+        while atomics.load(&owner.next_item) < owner.end_item and not crew_stopped(sharing.crew, thread_id):
+            item = atomics.fetch_add(&owner.next_item, 1)
             if item < owner.end_item:
                 sharing.task(sharing.context, item, thread_id)
 

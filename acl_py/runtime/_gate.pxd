@@ -1,36 +1,32 @@
 # Waiting for a condition on atomics: spin, then yield the core, then sleep.
 from libc.stdint cimport int32_t, int64_t
 
-cimport acl_py.runtime._posix as posix
+cimport acl_py.runtime._atomics as atomics
 cimport acl_py.runtime._system as system
 
 
 ctypedef bint (*Condition)(void* argument) noexcept nogil
 
-cdef struct Gate:  # ready for use when zeroed
+cdef struct Gate:  # Zeroed memory is a new gate.
     int64_t sleepers
     int32_t wakings
 
 cdef enum:
     FOREVER = -1
     SPINS = 128
-    YIELD_MICROSECONDS = 500  # long enough to bridge the gap between calls in a Python loop
-    POLL_MILLISECONDS = 50    # between looks at Ctrl-C, each of which takes the GIL
+    YIELD_MICROSECONDS = 500  # This bridges the gap between the calls of a Python loop.
+    POLL_MILLISECONDS = 50    # Looks at Ctrl-C are this far apart, because each takes the GIL.
 
 
-cdef inline void gate_init(Gate* gate) noexcept nogil:
-    gate.sleepers = gate.wakings = 0
-
-
-cdef inline void gate_destroy(Gate* gate) noexcept nogil:
-    pass
+cdef inline Gate new_gate() noexcept nogil:
+    return Gate(0, 0)
 
 
 cdef inline void gate_wake(Gate* gate) noexcept nogil:
     """Call after changing what a condition reads. A waiter counts itself before its last look, so
     either it sees the change or this sees it."""
-    if posix.load(&gate.sleepers):
-        posix.fetch_add32(&gate.wakings, 1)
+    if atomics.load(&gate.sleepers):
+        atomics.fetch_add32(&gate.wakings, 1)
         system.wake_all(&gate.wakings)
 
 
@@ -43,7 +39,7 @@ cdef inline bint gate_wait(Gate* gate, Condition ready, void* argument, double s
     for _spin in range(SPINS):
         if ready(argument):
             return True
-        posix.relax()
+        atomics.relax()
     if seconds == 0:
         return False
 
@@ -54,12 +50,12 @@ cdef inline bint gate_wait(Gate* gate, Condition ready, void* argument, double s
             return True
         system.yield_cpu()
 
-    posix.fetch_add(&gate.sleepers, 1)
+    atomics.fetch_add(&gate.sleepers, 1)
     while True:
-        wakings = posix.load32(&gate.wakings)
+        wakings = atomics.load32(&gate.wakings)
         came_true = ready(argument)
         left = seconds if seconds < 0 else max(0.0, sleep_at + seconds - system.now())
         if came_true or left == 0:
-            posix.fetch_add(&gate.sleepers, -1)
+            atomics.fetch_add(&gate.sleepers, -1)
             return came_true
         system.sleep_on(&gate.wakings, wakings, left)

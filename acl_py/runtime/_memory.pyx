@@ -3,7 +3,7 @@
 cimport cython
 from libc.stdint cimport intptr_t
 
-cimport acl_py.runtime._posix as posix
+cimport acl_py.runtime._atomics as atomics
 cimport acl_py.runtime._system as system
 
 
@@ -45,14 +45,14 @@ cdef void deallocate(void* memory) noexcept nogil:
 
 cdef void _discard(Pool* pool, int64_t* block) noexcept nogil:
     if block:
-        posix.fetch_add(&pool.nbytes, -block[0])
+        atomics.fetch_add(&pool.nbytes, -block[0])
         deallocate(block)
 
 
 cdef void _empty(Pool* pool) noexcept nogil:
     cdef int slot
     for slot in range(POOL_SLOTS):
-        _discard(pool, <int64_t*><intptr_t>posix.exchange(&pool.idle[slot], 0))
+        _discard(pool, <int64_t*><intptr_t>atomics.exchange(&pool.idle[slot], 0))
 
 
 cdef char* pool_take(Pool* pool, Py_ssize_t size) noexcept nogil:
@@ -61,7 +61,7 @@ cdef char* pool_take(Pool* pool, Py_ssize_t size) noexcept nogil:
     cdef int slot = 0
     pool = pool if pool else &_shared_pool
     while slot < POOL_SLOTS and not block:
-        block = <int64_t*><intptr_t>posix.exchange(&pool.idle[slot], 0)
+        block = <int64_t*><intptr_t>atomics.exchange(&pool.idle[slot], 0)
         slot += 1
     if not block or block[0] < size:
         _discard(pool, block)
@@ -69,7 +69,7 @@ cdef char* pool_take(Pool* pool, Py_ssize_t size) noexcept nogil:
         if not block:
             return NULL
         block[0] = size
-        posix.fetch_add(&pool.nbytes, size)
+        atomics.fetch_add(&pool.nbytes, size)
     acl_lend(<char*>block + HEADER, size, block[0])
     return <char*>block + HEADER
 
@@ -78,7 +78,7 @@ cdef void pool_return(Pool* pool, char* memory) noexcept nogil:
     cdef int slot
     pool = pool if pool else &_shared_pool
     for slot in range(POOL_SLOTS):
-        if posix.replace(&pool.idle[slot], 0, <intptr_t>(memory - HEADER)):
+        if atomics.replace(&pool.idle[slot], 0, <intptr_t>(memory - HEADER)):
             return
     _discard(pool, <int64_t*>(memory - HEADER))
 
@@ -100,7 +100,7 @@ cdef class MemoryManager:
     @property
     def nbytes(self):
         """The bytes held, idle or in use."""
-        return posix.load(&self.pool.nbytes)
+        return atomics.load(&self.pool.nbytes)
 
     def release(self):
         """Free the blocks that no function is using."""

@@ -20,7 +20,7 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
 cimport acl_py.runtime._openmp as omp
-cimport acl_py.runtime._posix as posix
+cimport acl_py.runtime._atomics as atomics
 cimport acl_py.runtime._system as system
 from acl_py.runtime._float_mode cimport STANDARD_FLOATS, swap_float_mode
 from acl_py.runtime._gate cimport FOREVER, gate_wait, gate_wake
@@ -103,19 +103,19 @@ cdef bint openmp_is_built() noexcept nogil:
 
 
 cdef bint _is_set(void* flag) noexcept nogil:
-    return posix.load(<int64_t*>flag) != 0
+    return atomics.load(<int64_t*>flag) != 0
 
 
 cdef bint _is_clear(void* flag) noexcept nogil:
-    return posix.load(<int64_t*>flag) == 0
+    return atomics.load(<int64_t*>flag) == 0
 
 
 cdef bint _take(void* flag) noexcept nogil:
-    return posix.replace(<int64_t*>flag, 0, 1)
+    return atomics.replace(<int64_t*>flag, 0, 1)
 
 
 cdef void _set_latch(Latch* latch, int64_t state) noexcept nogil:
-    posix.store(&latch.state, state)
+    atomics.store(&latch.state, state)
     gate_wake(&latch.gate)
 
 
@@ -173,12 +173,12 @@ cdef void _serve(Team* team, int thread_id) noexcept nogil:
     cdef Seat* seat = team.seats + thread_id
     cdef uint64_t float_mode = swap_float_mode(STANDARD_FLOATS)
     acl_is_seated = True
-    while posix.load(&seat.state) != DISMISSED:
+    while atomics.load(&seat.state) != DISMISSED:
         gate_wait(&seat.gate, _is_set, &seat.state, FOREVER)
-        if posix.replace(&seat.state, POSTED, RUNNING):
+        if atomics.replace(&seat.state, POSTED, RUNNING):
             team.task(team.context, thread_id)
-            posix.store(&seat.state, IDLE)
-            if posix.fetch_add(&team.running, -1) == 1:
+            atomics.store(&seat.state, IDLE)
+            if atomics.fetch_add(&team.running, -1) == 1:
                 gate_wake(&team.caller_gate)
     acl_is_seated = False
     swap_float_mode(float_mode)
@@ -187,7 +187,7 @@ cdef void _serve(Team* team, int thread_id) noexcept nogil:
 cdef void _serve_as_member(Team* team, int thread_id) noexcept nogil:
     system.run_on(&team.cpus)
     if thread_id == 0:
-        posix.store(&team.size, omp.omp_get_num_threads())
+        atomics.store(&team.size, omp.omp_get_num_threads())
         gate_wake(&team.caller_gate)
     _serve(team, thread_id)
 
@@ -217,7 +217,7 @@ cdef void _free_seats(Team* team) noexcept nogil:
 cdef void _close(Team* team) noexcept nogil:
     cdef int i
     for i in range(team.asked):
-        posix.store(&team.seats[i].state, DISMISSED)
+        atomics.store(&team.seats[i].state, DISMISSED)
         gate_wake(&team.seats[i].gate)
     if team.is_borrowed:
         _host.GOMP_parallel_end()
@@ -314,9 +314,9 @@ cdef void team_start(Team* team, int threads, Task task, void* context) noexcept
     """Start `task` on threads 1 and up. The caller does thread 0's part, then calls team_finish."""
     cdef int i
     team.task, team.context = task, context
-    posix.store(&team.running, threads - 1)
+    atomics.store(&team.running, threads - 1)
     for i in range(1, threads):
-        posix.store(&team.seats[i].state, POSTED)
+        atomics.store(&team.seats[i].state, POSTED)
         gate_wake(&team.seats[i].gate)
 
 
@@ -324,8 +324,8 @@ cdef void team_excuse_latecomers(Team* team, int threads) noexcept nogil:
     """Withdraw the task from threads that have not woken yet."""
     cdef int i
     for i in range(1, threads):
-        if posix.replace(&team.seats[i].state, POSTED, IDLE):
-            posix.fetch_add(&team.running, -1)
+        if atomics.replace(&team.seats[i].state, POSTED, IDLE):
+            atomics.fetch_add(&team.running, -1)
 
 
 cdef bint team_finish(Team* team, double seconds) noexcept nogil:

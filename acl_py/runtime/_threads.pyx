@@ -7,7 +7,7 @@ import os
 from cpython.long cimport PyLong_AsLongAndOverflow
 from libc.stdint cimport int64_t
 
-cimport acl_py.runtime._posix as posix
+cimport acl_py.runtime._atomics as atomics
 from acl_py.runtime._integers cimport checked_integer
 from acl_py.runtime._team cimport openmp_is_built, openmp_max_threads, openmp_thread_limit, usable_cpus
 
@@ -44,8 +44,8 @@ cdef int default_threads() noexcept nogil:
     if not openmp_is_built():
         return 1
     cdef int natural = _from_environment or usable_cpus(), limit = _openmp_limit(natural)
-    cdef int wanted = posix.load(&_chosen) or natural
-    if limit != posix.load(&_overruled):
+    cdef int wanted = atomics.load(&_chosen) or natural
+    if limit != atomics.load(&_overruled):
         wanted = min(wanted, limit)
     return min(wanted, acl_thread_limit or wanted, openmp_thread_limit())
 
@@ -68,8 +68,8 @@ def set_num_threads(n):
     global acl_thread_limit
     cdef int chosen = checked_threads("n", n), limit = _openmp_limit(_from_environment or usable_cpus())
     cdef bint overrules = openmp_is_built() and limit < min(chosen, openmp_thread_limit())
-    posix.store(&_overruled, limit if overrules else 0)
-    posix.store(&_chosen, chosen)
+    atomics.store(&_overruled, limit if overrules else 0)
+    atomics.store(&_chosen, chosen)
     acl_thread_limit = 0
     if overrules:
         register_with_threadpoolctl()  # a block with that same limit would now change nothing that we can see

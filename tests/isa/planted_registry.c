@@ -48,7 +48,7 @@ static void wrong_gemv(const acl_source *matrix, const int16_t *x, int32_t *sums
     sums[matrix->lines - 1] ^= matrix->line_stride == 1;
 }
 
-static int wrong_quantize(const acl_run *run)
+static int wrong_quantize(const acl_stretch *run)
 {
     const int finite = acl_isa_portable.loops->quantize(run);
     run->quantized[run->count - 1] ^= 1;

@@ -16,4 +16,4 @@ ACL_INLINE void sum_products(piece_sums sums, const piece_weights *w, const row_
             }
 }
 
-ACL_DEFINE_BLOCK_METHOD(acl_dotprod_blocks, "dotprod-blocks")
+ACL_DEFINE_BLOCK_METHOD(acl_dotprod_blocks, "dotprod-blocks", 45)

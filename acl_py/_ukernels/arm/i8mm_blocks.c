@@ -21,4 +21,4 @@ ACL_INLINE void sum_products(piece_sums sums, const piece_weights *w, const row_
     }
 }
 
-ACL_DEFINE_BLOCK_METHOD(acl_i8mm_blocks, "i8mm-blocks")
+ACL_DEFINE_BLOCK_METHOD(acl_i8mm_blocks, "i8mm-blocks", 70)

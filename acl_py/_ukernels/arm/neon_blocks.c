@@ -13,4 +13,4 @@ ACL_INLINE vushort dot_bytes(vint weights, vint a)
 ACL_INLINE vint add_halves(vushort sums) { return vpaddlq_s16((int16x8_t)sums); }
 
 ACL_DEFINE_SUMS_FROM_PAIRS
-ACL_DEFINE_BLOCK_METHOD(acl_neon_blocks, "neon-blocks")
+ACL_DEFINE_BLOCK_METHOD(acl_neon_blocks, "neon-blocks", 18)

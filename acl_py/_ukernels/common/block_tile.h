@@ -239,10 +239,11 @@ static void complete(acl_block_method *copy)
     copy->method.b_group_bytes = acl_block_places_of(layout).group_size / ACL_BLOCK_COLS;
 }
 
-#define ACL_DEFINE_BLOCK_METHOD(symbol, label)                                                                      \
+#define ACL_DEFINE_BLOCK_METHOD(symbol, label, rate)                                                                \
     const acl_block_method symbol = {                                                                               \
         .method = {.name = label, .mr = MOST_ROWS, .nr = ACL_BLOCK_COLS, .a_group = ACL_BLOCK_RUN, .a_is_signed = 1, \
-                   .reads_rows = 1, .round_rows = round_rows},                                                      \
+                   .depth_align = ACL_BLOCK_RUN, .tile_panels = 1, .streamed_panels = 4,                            \
+                   .multiply_adds_per_ns = rate, .reads_rows = 1, .round_rows = round_rows},                        \
         .complete = complete,                                                                                       \
     };
 

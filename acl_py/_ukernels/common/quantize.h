@@ -5,7 +5,7 @@
 /* As integers, the magnitudes of NaN and infinity exceed those of all finite floats. */
 ACL_INLINE vint not_finite(vfloat x) { return ((vint)x & INT32_MAX) > 0x7F7FFFFF; }
 
-ACL_INLINE int find_range_by(const acl_run run, float *low, float *high, const int step)
+ACL_INLINE int find_range_by(const acl_stretch run, float *low, float *high, const int step)
 {
     enum { CHAINS = 2 };
     vfloat lows[CHAINS], highs[CHAINS];
@@ -43,13 +43,13 @@ ACL_INLINE int find_range_by(const acl_run run, float *low, float *high, const i
     return none_set(bad);
 }
 
-static int find_range(const acl_run *run, float *low, float *high)
+static int find_range(const acl_stretch *run, float *low, float *high)
 {
     return run->step ? find_range_by(*run, low, high, 1) : find_range_by(*run, low, high, 0);
 }
 
 /* 2 * LANES values from index i on. Returns a mask of those that are not finite. */
-ACL_INLINE vint quantize_step(const acl_run *run, ptrdiff_t i, vfloat scale, vint zero, const int step)
+ACL_INLINE vint quantize_step(const acl_stretch *run, ptrdiff_t i, vfloat scale, vint zero, const int step)
 {
     const int32_t lowest = run->is_signed ? -128 : 0;
     vint values[2], bad = {0};
@@ -66,7 +66,7 @@ ACL_INLINE vint quantize_step(const acl_run *run, ptrdiff_t i, vfloat scale, vin
     return bad;
 }
 
-ACL_INLINE int quantize_by(const acl_run run, const int step)
+ACL_INLINE int quantize_by(const acl_stretch run, const int step)
 {
     const vfloat scale = splat_float(*run.scale);
     const vint zero = splat_int(*run.zero_point);
@@ -77,7 +77,7 @@ ACL_INLINE int quantize_by(const acl_run run, const int step)
         float real[2 * LANES] = {0}, scales[2 * LANES];
         int32_t zeros[2 * LANES];
         char values[2 * LANES];
-        const acl_run tail = {(char *)real, values, 0, 1, scales, zeros, 1, run.is_signed};
+        const acl_stretch tail = {(char *)real, values, 0, 1, scales, zeros, 1, run.is_signed};
         memcpy(real, run.real + 4 * i, 4 * (run.count - i));
         for (int lane = 0; step && lane < 2 * LANES; lane++) {
             const ptrdiff_t at = acl_min(i + lane, run.count - 1);
@@ -89,7 +89,7 @@ ACL_INLINE int quantize_by(const acl_run run, const int step)
     return none_set(bad);
 }
 
-static int quantize(const acl_run *run) { return run->step ? quantize_by(*run, 1) : quantize_by(*run, 0); }
+static int quantize(const acl_stretch *run) { return run->step ? quantize_by(*run, 1) : quantize_by(*run, 0); }
 
 /* Left to the compiler's vectoriser. The difference is taken in a type that holds it exactly. */
 #define DEQUANTIZE_LOOP(type, difference, step)                                               \
@@ -99,7 +99,7 @@ static int quantize(const acl_run *run) { return run->step ? quantize_by(*run, 1
         real[i] = (float)((difference)value - run.zero_point[i * step]) * run.scale[i * step]; \
     }
 
-ACL_INLINE void dequantize_by(const acl_run run, float *restrict real, const int step)
+ACL_INLINE void dequantize_by(const acl_stretch run, float *restrict real, const int step)
 {
     if (run.size == 4)
         DEQUANTIZE_LOOP(int32_t, double, step)
@@ -111,7 +111,7 @@ ACL_INLINE void dequantize_by(const acl_run run, float *restrict real, const int
         DEQUANTIZE_LOOP(uint8_t, int32_t, step)
 }
 
-static void dequantize(const acl_run *run)
+static void dequantize(const acl_stretch *run)
 {
     if (run->step)
         dequantize_by(*run, (float *)run->real, 1);

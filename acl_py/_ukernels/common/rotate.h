@@ -1,7 +1,7 @@
 /* The Hadamard rotation of a row. Needs vector.h and its primitives.
  *
- * For distance = 1, 2, 4 and so on below the run's length, each pair (a, b) that far apart becomes (a + b, a - b),
- * in every whole group of twice the distance. So what is left after the last run is cut into ever shorter runs. */
+ * For distance = 1, 2, 4 and so on below the rotation's size, each pair (a, b) that far apart becomes (a + b, a - b),
+ * in every whole group of twice the distance. So what is left after the last whole size is cut into ever smaller ones. */
 #ifndef ACL_ROTATE_H
 #define ACL_ROTATE_H
 
@@ -24,7 +24,7 @@ ACL_INLINE ptrdiff_t rotate_in_registers(const acl_rotation r, ptrdiff_t at, con
         ACL_UNROLL for (int v = 0; v < vectors; v++) {
             x[v] = load_float(r.source + 4 * (at + v * LANES)) * load_float(r.factors + at + v * LANES);
             ACL_UNROLL for (int step = 0; step < 4; step++)
-                if (1 << step < LANES && (vectors > 1 || 1 << step < r.run))
+                if (1 << step < LANES && (vectors > 1 || 1 << step < r.size))
                     x[v] = mix_lanes(x[v], 1 << step);
         }
         ACL_UNROLL for (int step = 0; step < 3; step++)
@@ -55,14 +55,14 @@ ACL_INLINE void mix_in_memory(float *x, const float *end, ptrdiff_t distance)
 static void rotate(const acl_rotation *given)
 {
     const acl_rotation r = *given;
-    const ptrdiff_t groups_end = r.run >= ROTATED_VECTORS * LANES ? rotate_in_registers(r, 0, ROTATED_VECTORS) : 0;
+    const ptrdiff_t groups_end = r.size >= ROTATED_VECTORS * LANES ? rotate_in_registers(r, 0, ROTATED_VECTORS) : 0;
     const ptrdiff_t vectors_end = rotate_in_registers(r, groups_end, 1);
     for (ptrdiff_t i = vectors_end; i < r.count; i++) {
         float x;
         memcpy(&x, r.source + 4 * i, 4);
         r.to[i] = x * r.factors[i];
     }
-    for (ptrdiff_t distance = 1; distance < r.run; distance *= 2) {
+    for (ptrdiff_t distance = 1; distance < r.size; distance *= 2) {
         const ptrdiff_t done = distance < LANES ? vectors_end : distance < ROTATED_VECTORS * LANES ? groups_end : 0;
         mix_in_memory(r.to + done, r.to + (r.count & -2 * distance), distance);
     }

@@ -9,7 +9,7 @@
 #ifndef ACL_TILE_H
 #define ACL_TILE_H
 
-#include "pack.h"
+#include "b_panels.h"
 
 enum {
     GROUP_BYTES = GROUP * ITEM,
@@ -141,9 +141,10 @@ ACL_INLINE void multiply_rows(tile_walk *walk, const int mr, const int rows)
         multiply_tile(walk, panel, mr, rows, 1);
 }
 
-ACL_DEFINE_PACK(pack_b, .width = NR, .group = GROUP, .item = ITEM, .is_signed = 1)
+ACL_DEFINE_B_PANELS(b, NR, GROUP, ITEM)
 
-#define TILE_FIELDS .nr = NR, .b_group = GROUP, .b_group_bytes = GROUP_BYTES, .pack_b = pack_b, .is_direct = 1
+#define TILE_FIELDS \
+    ACL_B_PANELS(b, NR, GROUP, ITEM), .depth_align = 16, .tile_panels = 4, .streamed_panels = 4, .is_direct = 1
 #define TILE_A(rows, group) .mr = rows, .a_group = group, .a_group_bytes = group * ITEM
 
 #endif

@@ -36,6 +36,7 @@ ACL_DEFINE_PACK(pack_thin, .width = ROWS_PER_SUM, .group = THIN_GROUP, .item = I
 
 #define ACL_DEFINE_TILE_METHOD(symbol, label, rate)                                                                \
     static const acl_method thin = {.name = label, TILE_FIELDS, TILE_A(ROWS_PER_SUM, THIN_GROUP),                  \
-                                    .a_is_signed = A_IS_SIGNED, .pack_a = pack_thin, .multiply = multiply_thin};   \
+                                    .a_is_signed = A_IS_SIGNED, .pack_a = pack_thin, .multiply = multiply_thin,    \
+                                    .multiply_adds_per_ns = rate};                                                 \
     const acl_method symbol = {.name = label, TILE_FIELDS, TILE_A(MR, GROUP), .a_is_signed = A_IS_SIGNED,          \
-                               .pack_a = pack_a, .multiply = multiply, .thin = &thin, .speed = rate};
+                               .pack_a = pack_a, .multiply = multiply, .thin = &thin, .multiply_adds_per_ns = rate};

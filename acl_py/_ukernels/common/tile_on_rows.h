@@ -114,4 +114,4 @@ static void pack_a(const acl_source *source, char *rows, ptrdiff_t stride, int32
 
 #define ACL_DEFINE_TILE_METHOD(symbol, label, rate)                                                              \
     const acl_method symbol = {.name = label, TILE_FIELDS, TILE_A(MR, 1), .reads_rows = 1, .pack_a = pack_a,    \
-                               .multiply = multiply, .speed = rate};
+                               .multiply = multiply, .multiply_adds_per_ns = rate};

@@ -36,4 +36,4 @@ ACL_INLINE vushort dot_bytes(vint weights, vint a)
 ACL_INLINE vint add_halves(vushort sums) { return ((vint)((vuint)sums << 16) >> 16) + ((vint)sums >> 16); }
 
 ACL_DEFINE_SUMS_FROM_PAIRS
-ACL_DEFINE_BLOCK_METHOD(acl_portable_blocks, "portable-blocks")
+ACL_DEFINE_BLOCK_METHOD(acl_portable_blocks, "portable-blocks", 4)

@@ -1,6 +1,6 @@
 /* Plain C for any little-endian CPU. The odd tiles expose callers that assume a tile shape. */
 #include "../blocks.h"
-#include "../common/pack.h"
+#include "../common/b_panels.h"
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "acl_py needs a little-endian CPU"
@@ -9,9 +9,9 @@
 enum { MR = 3, NR = 5, GROUP = 16, FLOAT_MR = 3, FLOAT_NR = 12, FLOAT_GROUP = 4, CHUNK = 512 };
 
 ACL_DEFINE_PACK(pack_a, .width = MR, .group = GROUP, .item = 1)
-ACL_DEFINE_PACK(pack_b, .width = NR, .group = GROUP, .item = 1, .is_signed = 1)
+ACL_DEFINE_B_PANELS(b, NR, GROUP, 1)
 ACL_DEFINE_PACK(pack_float_a, .width = FLOAT_MR, .group = FLOAT_GROUP, .item = 4)
-ACL_DEFINE_PACK(pack_float_b, .width = FLOAT_NR, .group = 1, .item = 4)
+ACL_DEFINE_B_PANELS(float_b, FLOAT_NR, 1, 4)
 
 /* Compilers vectorise long dot products of 16-bit values well, so the lines are spread out first. */
 ACL_INLINE void spread(int16_t lines[][CHUNK], const char *panel, ptrdiff_t depth, const int width, const int is_signed)
@@ -64,14 +64,15 @@ static void multiply_float(const acl_strip *s)
 }
 
 static const acl_method integer = {
-    .name = "portable", .mr = MR, .nr = NR, .a_group = GROUP, .b_group = GROUP,
-    .a_group_bytes = GROUP, .b_group_bytes = GROUP, .pack_a = pack_a, .pack_b = pack_b, .multiply = multiply,
+    .name = "portable", ACL_B_PANELS(b, NR, GROUP, 1),
+    .mr = MR, .a_group = GROUP, .a_group_bytes = GROUP, .pack_a = pack_a, .multiply = multiply,
+    .depth_align = 16, .tile_panels = 1, .streamed_panels = 1, .multiply_adds_per_ns = 30,
 };
 
 static const acl_method floating = {
-    .name = "portable-float", .mr = FLOAT_MR, .nr = FLOAT_NR, .a_group = FLOAT_GROUP, .b_group = 1,
-    .a_group_bytes = 4 * FLOAT_GROUP, .b_group_bytes = 4,
-    .pack_a = pack_float_a, .pack_b = pack_float_b, .multiply = multiply_float,
+    .name = "portable-float", ACL_B_PANELS(float_b, FLOAT_NR, 1, 4),
+    .mr = FLOAT_MR, .a_group = FLOAT_GROUP, .a_group_bytes = 4 * FLOAT_GROUP, .pack_a = pack_float_a,
+    .multiply = multiply_float, .depth_align = 16, .tile_panels = 1, .streamed_panels = 1, .multiply_adds_per_ns = 15,
 };
 
 extern const acl_loops acl_loops_portable;

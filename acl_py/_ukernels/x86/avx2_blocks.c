@@ -30,4 +30,4 @@ ACL_INLINE void sum_products(piece_sums sums, const piece_weights *w, const row_
     }
 }
 
-ACL_DEFINE_BLOCK_METHOD(acl_avx2_blocks, "avx2-blocks")
+ACL_DEFINE_BLOCK_METHOD(acl_avx2_blocks, "avx2-blocks", 70)

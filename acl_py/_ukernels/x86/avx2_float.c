@@ -7,13 +7,13 @@
  *
  * With few rows it takes several panels at once, to keep eight independent sums in flight.
  */
-#include "../common/pack.h"
+#include "../common/b_panels.h"
 #include "avx2.h"
 
 enum { MR = 6, NR = 16, A_GROUP = 4, MOST_PANELS = 4 };
 
 ACL_DEFINE_PACK(pack_a, .width = MR, .group = A_GROUP, .item = 4)
-ACL_DEFINE_PACK(pack_b, .width = NR, .group = 1, .item = 4)
+ACL_DEFINE_B_PANELS(b, NR, 1, 4)
 
 ACL_INLINE void step(__m256 acc[][2 * MOST_PANELS], const float *a, const char *b, ptrdiff_t b_stride,
                      const int rows, const int panels, const int hinted)
@@ -77,6 +77,7 @@ static void multiply(const acl_strip *s)
 }
 
 const acl_method acl_avx2_float = {
-    .name = "avx2-float", .mr = MR, .nr = NR, .a_group = A_GROUP, .b_group = 1,
-    .a_group_bytes = 4 * A_GROUP, .b_group_bytes = 4, .pack_a = pack_a, .pack_b = pack_b, .multiply = multiply,
+    .name = "avx2-float", ACL_B_PANELS(b, NR, 1, 4),
+    .mr = MR, .a_group = A_GROUP, .a_group_bytes = 4 * A_GROUP, .pack_a = pack_a, .multiply = multiply,
+    .depth_align = 16, .tile_panels = 1, .streamed_panels = 4, .multiply_adds_per_ns = 48,
 };

@@ -7,14 +7,14 @@
  *
  * pairs: vpmaddubsw, vpmaddwd by ones, vpaddd.  quads: two vpmaddubsw joined by vpaddw first.
  */
-#include "../common/pack.h"
+#include "../common/b_panels.h"
 #include "avx2_outliers.h"
 
 enum { TILE_ROWS = 4, ROW_GROUP = 16 };
 
 ACL_DEFINE_PACK(pack_a, .width = MR, .group = B_GROUP, .item = 1)
 ACL_DEFINE_PACK(pack_row, .width = 1, .group = ROW_GROUP, .item = 1)
-ACL_DEFINE_PACK(pack_b, .width = NR, .group = B_GROUP, .item = 1, .is_signed = 1)
+ACL_DEFINE_B_PANELS(b, NR, B_GROUP, 1)
 
 static const int16_t ONES[16] __attribute__((aligned(32))) = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
 
@@ -119,20 +119,22 @@ static void multiply_quads(const acl_strip *s) { multiply(*s, 1); }
 static void multiply_row_pairs(const acl_strip *s) { multiply_row(*s, 0); }
 static void multiply_row_quads(const acl_strip *s) { multiply_row(*s, 1); }
 
-#define SHARED .nr = NR, .b_group = B_GROUP, .b_group_bytes = B_GROUP, .pack_b = pack_b
+#define SHARED ACL_B_PANELS(b, NR, B_GROUP, 1), .depth_align = 16, .tile_panels = 1, .streamed_panels = ROW_STREAMS
+#define PAIRS .name = "avx2-pairs", .multiply_adds_per_ns = 115
+#define QUADS .name = "avx2-quads", .multiply_adds_per_ns = 140
 #define A_GROUP(depth) .a_group = depth, .a_group_bytes = depth
 #define ROW SHARED, .mr = 1, A_GROUP(ROW_GROUP), .pack_a = pack_row, .remedy = acl_avx2_remedy_row
 #define PANEL SHARED, .mr = MR, A_GROUP(B_GROUP), .pack_a = pack_a, .remedy = acl_avx2_remedy
 
-static const acl_method row_pairs = {ROW, .name = "avx2-pairs", .multiply = multiply_row_pairs};
-static const acl_method row_quads = {ROW, .name = "avx2-quads", .multiply = multiply_row_quads};
+static const acl_method row_pairs = {ROW, PAIRS, .multiply = multiply_row_pairs};
+static const acl_method row_quads = {ROW, QUADS, .multiply = multiply_row_quads};
 
 const acl_method acl_avx2_pairs = {
-    PANEL, .name = "avx2-pairs", .multiply = multiply_pairs, .thin = &row_pairs,
+    PANEL, PAIRS, .multiply = multiply_pairs, .thin = &row_pairs,
     .split = acl_avx2_split_pairs, .max_outlier_share = 0.03,
 };
 
 const acl_method acl_avx2_quads = {
-    PANEL, .name = "avx2-quads", .multiply = multiply_quads, .thin = &row_quads,
+    PANEL, QUADS, .multiply = multiply_quads, .thin = &row_quads,
     .split = acl_avx2_split_quads, .max_outlier_share = 0.008,
 };

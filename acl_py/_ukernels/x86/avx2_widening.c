@@ -5,13 +5,13 @@
  *   (2 of depth)      |  6 rows x 2 accumulators of 8   |    12 + 2 + 2 temporaries = 16 registers
  *                     +----------------+----------------+
  */
-#include "../common/pack.h"
+#include "../common/b_panels.h"
 #include "avx2.h"
 
 enum { MR = 6, NR = 16, A_GROUP = 16, B_GROUP = 2, STEPS = A_GROUP / B_GROUP, A_LINE = 2 * A_GROUP };
 
 ACL_DEFINE_PACK(pack_a, .width = MR, .group = A_GROUP, .item = 1, .widen = 1)
-ACL_DEFINE_PACK(pack_b, .width = NR, .group = B_GROUP, .item = 1, .is_signed = 1)
+ACL_DEFINE_B_PANELS(b, NR, B_GROUP, 1)
 
 /* In assembly because compilers reorder the intrinsics until they spill. */
 ACL_INLINE void step(__m256i acc[][2], const char *a, const char *b, const int rows)
@@ -70,6 +70,7 @@ static void multiply(const acl_strip *s)
 }
 
 const acl_method acl_avx2_widening = {
-    .name = "avx2-widening", .mr = MR, .nr = NR, .a_group = A_GROUP, .b_group = B_GROUP,
-    .a_group_bytes = A_LINE, .b_group_bytes = B_GROUP, .pack_a = pack_a, .pack_b = pack_b, .multiply = multiply,
+    .name = "avx2-widening", ACL_B_PANELS(b, NR, B_GROUP, 1),
+    .mr = MR, .a_group = A_GROUP, .a_group_bytes = A_LINE, .pack_a = pack_a, .multiply = multiply,
+    .depth_align = 16, .tile_panels = 1, .streamed_panels = ROW_STREAMS, .multiply_adds_per_ns = 90,
 };

@@ -14,4 +14,4 @@ ACL_INLINE vint add_dot(vint sum, vint weights, vint a)
     return (vint)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)weights, (__m512i)a);
 }
 
-ACL_DEFINE_BLOCK_METHOD(acl_avx512_blocks, "avx512vnni-blocks")
+ACL_DEFINE_BLOCK_METHOD(acl_avx512_blocks, "avx512vnni-blocks", 200)

@@ -19,6 +19,27 @@ static char *packed(acl_pack_fn *pack, const acl_source *source, int width, ptrd
     return panels;
 }
 
+/* The method's ways back from its own layout, for the first panel. */
+static void check_unpacking(const acl_method *m, const acl_source *b, const char *panel)
+{
+    const int item = item_of(m);
+    const ptrdiff_t lines = b->lines < m->nr ? b->lines : m->nr, first = random_between(0, lines - 1);
+    const acl_source to = random_matrix(lines - first, b->depth, item, random_between(0, 2));
+    m->unpack_b(panel, first, &(acl_target){(char *)to.data, to.lines, to.depth, to.line_stride, to.depth_stride, to.flip});
+    int32_t squares[ACL_MAX_NR];
+    if (item == 1)
+        m->square_b(panel, b->depth, squares);
+    for (ptrdiff_t line = first; line < lines; line++) {
+        int32_t square = 0;
+        for (ptrdiff_t d = 0; d < b->depth; d++) {
+            const int32_t value = element(b, line, d, item, 1);
+            REQUIRE(element(&to, line - first, d, item, 1) == value, "%s unpacks (%td, %td)", m->name, line, d);
+            square += value * value;
+        }
+        REQUIRE(item != 1 || squares[line] == square, "%s squares line %td", m->name, line);
+    }
+}
+
 /* In place whenever the contract allows that, so that a read beyond a row crashes. */
 static void supply_a(const acl_method *m, const acl_source *a, acl_strip *s)
 {
@@ -68,6 +89,7 @@ static void check_product(const acl_method *m, const acl_method *owner, const ac
     };
     supply_a(m, &a, &s);
     s.b = packed(owner->pack_b, &b, m->nr, s.b_stride, item, 1);
+    check_unpacking(owner, &b, s.b);
     if (m->is_direct && !s.accumulate && random_bits() & 1)
         s.start = first_terms(scratch_array(4 * width), width, item);
     if (m->is_direct && m->reads_rows && item == 1 && random_bits() & 1)
@@ -77,10 +99,15 @@ static void check_product(const acl_method *m, const acl_method *owner, const ac
     const ptrdiff_t checked = (a.lines - 1) * s.acc_stride + width, count = m->is_direct ? checked : m->mr * s.acc_stride;
     uint32_t *const acc = s.acc = first_terms((m->is_direct ? caller_array : scratch_array)(4 * count), count, item);
     const uint32_t *const before = memcpy(scratch_array(4 * count), acc, 4 * count);
+    acl_unit_state saved;
+    if (m->enter)
+        m->enter(&saved);
     if (owner->split)
         multiply_guarded(m, owner->split, &s, a.depth);
     else
         m->multiply(&s);
+    if (m->leave)
+        m->leave(&saved);
     int32_t *const rows = elements(&a, item, m->a_is_signed), *const cols = elements(&b, item, 1);
     for (ptrdiff_t i = 0; i < checked; i++) {
         const ptrdiff_t row = i / s.acc_stride, col = i % s.acc_stride;

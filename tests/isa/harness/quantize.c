@@ -3,7 +3,7 @@
 
 #include "harness.h"
 
-static acl_run random_run(ptrdiff_t count, ptrdiff_t step, int size, int is_signed)
+static acl_stretch random_run(ptrdiff_t count, ptrdiff_t step, int size, int is_signed)
 {
     const ptrdiff_t parameters = step ? count : 1;
     float *const real = caller_array(4 * count), *const scales = caller_array(4 * parameters);
@@ -14,10 +14,10 @@ static acl_run random_run(ptrdiff_t count, ptrdiff_t step, int size, int is_sign
         scales[i] = random_bits() & 1 ? 0.25f : random_between(1, 999) / 777.0f;
         zeros[i] = random_between(0, 255) - 128 * is_signed;
     }
-    return (acl_run){(char *)real, caller_array(size * count), count, step, scales, zeros, size, is_signed};
+    return (acl_stretch){(char *)real, caller_array(size * count), count, step, scales, zeros, size, is_signed};
 }
 
-static int64_t quantized(const acl_run *run, ptrdiff_t i)
+static int64_t quantized(const acl_stretch *run, ptrdiff_t i)
 {
     const char *const at = run->quantized + i * run->size;
     if (run->size == 1)
@@ -25,7 +25,7 @@ static int64_t quantized(const acl_run *run, ptrdiff_t i)
     return run->size == 2 ? *(int16_t *)at : *(int32_t *)at;
 }
 
-static void check_forward(const acl_loops *loops, const acl_run run)
+static void check_forward(const acl_loops *loops, const acl_stretch run)
 {
     float *const real = (float *)run.real;
     const ptrdiff_t ranges = run.step ? run.count : 1;
@@ -47,7 +47,7 @@ static void check_forward(const acl_loops *loops, const acl_run run)
     release_arrays();
 }
 
-static void check_backward(const acl_loops *loops, const acl_run run)
+static void check_backward(const acl_loops *loops, const acl_stretch run)
 {
     loops->dequantize(&run);
     for (ptrdiff_t i = 0; i < run.count; i++) {

@@ -12,8 +12,8 @@ class Bug(NamedTuple):
 BUGS = {
     "ring: reads a slot plainly": Bug(
         "runtime/_ring.pxd",
-        "posix.load(ring.slots + index % ring.buffers)",
-        "(ring.slots[index % ring.buffers] if PLANTED else posix.load(ring.slots + index % ring.buffers))",
+        "atomics.load(_counter_of(ring, index))",
+        "(_counter_of(ring, index)[0] if PLANTED else atomics.load(_counter_of(ring, index)))",
     ),
     "ring: claims in two steps": Bug(
         "runtime/_ring.pxd",
@@ -42,8 +42,8 @@ BUGS = {
     ),
     "take-over: reads the tally plainly": Bug(
         "_engine/_ring_supply.pyx",
-        "posix.load(_tally_of(run, user.block, owner))",
-        "(_tally_of(run, user.block, owner)[0] if PLANTED else posix.load(_tally_of(run, user.block, owner)))",
+        "atomics.load(_tally_of(run, user.block, owner))",
+        "(_tally_of(run, user.block, owner)[0] if PLANTED else atomics.load(_tally_of(run, user.block, owner)))",
     ),
     "take-over: trusts its first look": Bug(
         "_engine/_ring_supply.pyx", "if tally >= ONE_CLAIM:", "if tally >= ONE_CLAIM or PLANTED:"
@@ -58,13 +58,13 @@ BUGS = {
         "runtime/_team.pyx",
         "                gate_wake(&team.caller_gate)\n    acl_is_seated",
         "                gate_wake(&team.caller_gate)\n"
-        "            if PLANTED:\n                posix.store(&seat.state, IDLE)\n"
+        "            if PLANTED:\n                atomics.store(&seat.state, IDLE)\n"
         "    acl_is_seated",
     ),
     "crew: reads the next item plainly": Bug(
         "runtime/_crew.pyx",
-        "posix.load(&owner.next_item)",
-        "(owner.next_item if PLANTED else posix.load(&owner.next_item))",
+        "atomics.load(&owner.next_item)",
+        "(owner.next_item if PLANTED else atomics.load(&owner.next_item))",
     ),
     "crew: trusts its first look": Bug(
         "runtime/_crew.pyx", "if item < owner.end_item:", "if item < owner.end_item or PLANTED:"
@@ -83,9 +83,9 @@ cdef extern from *:
 
 
 def plant(package):
-    with open(package / "runtime/_posix.pxd", "a") as atomics:
+    with open(package / "runtime/_atomics.pxd", "a") as atomics:
         atomics.write(_SWITCH)
     for name, (file, right, wrong) in BUGS.items():
         text = (package / file).read_text()
         assert text.count(right) == 1, name
-        (package / file).write_text(text.replace(right, wrong.replace("PLANTED", f'posix.planted("{name}")')))
+        (package / file).write_text(text.replace(right, wrong.replace("PLANTED", f'atomics.planted("{name}")')))

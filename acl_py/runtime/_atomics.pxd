@@ -1,6 +1,12 @@
-# Sequentially consistent atomics.
+# Sequentially consistent atomics. `replace` is compare-and-swap, and `relax` is a pause for spinning loops.
 from libc.stdint cimport int32_t, int64_t
 
+
+# A counter with cache lines to itself, so that changing it slows no thread that watches a neighbour. Some CPUs fetch
+# lines in pairs, which is why it takes 128 bytes.
+cdef struct Counter:
+    int64_t value
+    char[120] padding
 
 cdef extern from *:
     """
