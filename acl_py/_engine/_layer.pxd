@@ -19,7 +19,7 @@ cdef struct Layer:
     const int32_t* float_columns
     Py_ssize_t float_count
     const float* input_factors  # NULL, or those of the rotation
-    int run                     # of the rotation
+    int rotation_size
     bint wide
 
 # `out` is float32, and apart from `x`. NOT_FINITE means NaN or infinity in `x`, or in what was made of it.

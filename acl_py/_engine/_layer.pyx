@@ -44,7 +44,7 @@ cdef struct LayerRows:
 
 cdef void _stage_row(const LayerRows* source, Py_ssize_t row, float* to, float* factors) noexcept nogil:
     cdef const Layer* layer = source.layer
-    cdef acl_rotation rotation = acl_rotation(<const char*>to, to, layer.input_factors, layer.packed.k, layer.run)
+    cdef acl_rotation rotation = acl_rotation(<const char*>to, to, layer.input_factors, layer.packed.k, layer.rotation_size)
     cdef Py_ssize_t i
     if are_plain(source.x):
         rotation.source = start_of_row(source.x, row)

@@ -92,7 +92,8 @@ cdef class LinearCall:
         self.layer.stage.kind = ACL_STAGE_FLOAT
         set_activation(&self.layer.stage, activation)
         self.layer.bias = <const float*>self._keep(bias)
-        self.layer.input_factors, self.layer.run = <const float*>self._keep(transform.factors), transform.run
+        self.layer.input_factors = <const float*>self._keep(transform.factors)
+        self.layer.rotation_size = transform.run
         self.layer.float_columns = <const int32_t*>self._keep(transform.float_columns)
         self.layer.float_count = len(transform.float_columns)
         self._set_terms(float_weight.T)
