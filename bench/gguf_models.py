@@ -9,9 +9,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import llama_cpp_peer
 import torch
 from model_accuracy import LANGUAGE_MODELS, SAMPLE, manual_text
+from peers import llama_cpp
 from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -57,7 +57,7 @@ def main(folder: Path) -> None:
     tokenizer: Any = AutoTokenizer.from_pretrained(repository)
     model: Any = AutoModelForCausalLM.from_pretrained(repository, dtype=torch.float32)
     if not floats.exists():
-        llama_cpp_peer.write_gguf(model, tokenizer, floats)
+        llama_cpp.write_gguf(model, tokenizer, floats)
     ids = tokenizer(manual_text(), return_tensors="pt", truncation=True, max_length=options.tokens).input_ids
     original, passed = predictions(model(ids).logits), True
     print("| weights | KL from the original | perplexity × | KL from llama.cpp | our rounding | llama.cpp's |")
@@ -74,7 +74,7 @@ def main(folder: Path) -> None:
             loaded = type(model)(model.config)
         ours = predictions(acl_py.torch.load(loaded, path)(ids).logits)
         exact = predictions(in_float32(loaded, model)(ids).logits)
-        peer = llama_cpp_peer.Model(library, path)
+        peer = llama_cpp.Model(library, path)
         peer.set_threads(torch.get_num_threads())
         theirs = predictions(peer.all_logits(ids[0].int().numpy()))
         apart, our_error, their_error = divergence(theirs, ours), divergence(exact, ours), divergence(exact, theirs)

@@ -11,10 +11,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import llama_cpp_peer
 import numpy as np
 import torch
 from interleave import interleave, median_ratio
+from peers import llama_cpp
 from transformers import AutoConfig, AutoModelForCausalLM
 
 import acl_py
@@ -44,7 +44,7 @@ def generate(model: Any, output: Any) -> None:
     cache.crop(-NEW_TOKENS)
 
 
-def run_llama_cpp(peer: llama_cpp_peer.Model, phase: str) -> Any:
+def run_llama_cpp(peer: llama_cpp.Model, phase: str) -> Any:
     """Generation follows on from the last prompt."""
     tokens = PROMPT[0].int().numpy()
     peer.forget_from(0 if phase == "prompt" else len(tokens))
@@ -83,7 +83,7 @@ def tokens(options: argparse.Namespace) -> None:
     if any((output.logits.float().softmax(-1) - true).abs().sum() > 0.3 for output in outputs.values()):
         sys.exit("the models disagree")
     files = options.llama_cpp[1:]
-    peers = {f"llama.cpp {file.stem}": llama_cpp_peer.Model(options.llama_cpp[0], file) for file in files}
+    peers = {f"llama.cpp {file.stem}": llama_cpp.Model(options.llama_cpp[0], file) for file in files}
     for threads in options.threads:
         for peer in peers.values():
             peer.set_threads(threads)
