@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 FORMAT = 2
 _ARRAY_TYPES = ("|i1", "|u1", "<i4", "<f2", "<f4", "<f8")
+_INTEGER_FIELDS = ("in_features", "bits", "block_size", "rotate")
 _builders: dict[str, tuple[Callable[..., object], ...]] = {}
 
 
@@ -65,7 +66,7 @@ def check_format(kind: str, format: object) -> None:
 def _opening(kind: str) -> Iterator[None]:
     try:
         yield
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise StoredFormatError(f"this stored {kind} is inconsistent: {cause}") from error
 
@@ -93,7 +94,7 @@ def _as_field(name: str, array: NDArray[Any]) -> object:
         return None
     if name == "activation" and array.dtype == np.uint8:
         return array.tobytes().decode()
-    return array.item() if array.dtype == np.int64 and array.size == 1 else array
+    return array.item() if name in _INTEGER_FIELDS and array.dtype.kind in "iu" and array.size == 1 else array
 
 
 def from_arrays(kind: str, arrays: Mapping[str, NDArray[Any]], build: Callable[..., object]) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import tracemalloc
 
 import linear_oracle
 import numpy as np
@@ -87,6 +88,8 @@ def test_damaged_arrays_are_refused(name):
     for field, array in arrays.items():
         damaged.append({other: arrays[other] for other in arrays if other != field})
         damaged.append({**arrays, field: np.full((5, 5, 5), 0.5)})
+        if array.dtype.kind == "f":
+            damaged.append({**arrays, field: array.view(f"i{array.itemsize}")})
         if array.size > 1:
             damaged.append({**arrays, field: array[..., :-1]})
     for field in ("float_columns", "float_weight") if name == "rotated" else ("weight", "scale"):
@@ -94,3 +97,36 @@ def test_damaged_arrays_are_refused(name):
     for broken in damaged:
         with pytest.raises(ValueError, match="stored Linear is inconsistent"):
             Linear.from_arrays(broken)
+
+
+def test_four_bit_weights_must_end_where_in_features_says():
+    arrays = Linear.from_quantized(np.full((2, 10), 5, np.uint8), 1, bits=4).to_arrays()
+    with pytest.raises(ValueError, match="in_features is 9, but weight has 10"):
+        Linear.from_arrays(arrays | {"in_features": np.array(9)})
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.uint64])
+@pytest.mark.parametrize("options", [{}, {"bits": 4}, {"block_size": 16}], ids=str)
+def test_a_count_may_be_any_type_of_integer(dtype, options):
+    layer = Linear(WEIGHT, rotate=8, float_columns=[3], **options)
+    arrays = {name: each.astype(dtype) if each.ndim == 0 else each for name, each in layer.to_arrays().items()}
+    typed = Linear(WEIGHT, rotate=dtype(8), float_columns=[3], **{name: dtype(each) for name, each in options.items()})
+    for same in Linear.from_arrays(arrays), pickle.loads(pickle.dumps(typed)):
+        assert_same(same(X), layer(X), np.float32)
+
+
+@pytest.mark.parametrize("inputs", [2**28, 2**40])
+@pytest.mark.parametrize("options", [{"rotate": 64}, {"float_columns": [1]}, {"bits": 4, "rotate": 2}], ids=str)
+def test_a_layer_without_outputs_takes_no_memory_for_its_inputs(options, inputs):
+    small = Linear(np.ones((0, 64)), **options)
+    assert small(np.ones((2, 64))).shape == (2, 0)
+    arrays = small.to_arrays() | {"in_features": np.array(inputs)}
+    for name in "weight", "scale", "offset":
+        if arrays[name].ndim == 2:
+            arrays[name] = np.empty((0, arrays[name].shape[1] * inputs // 64), arrays[name].dtype)
+    tracemalloc.start()
+    try:
+        assert pickle.loads(pickle.dumps(Linear.from_arrays(arrays))).in_features == inputs
+        assert tracemalloc.get_traced_memory()[1] < 1 << 20
+    finally:
+        tracemalloc.stop()

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from acl_py._bind import _slabs
 from acl_py._ukernels._block_layout import Layout, Parts
 from acl_py.functions._linear._block_weights import SUPER_BLOCK
 
@@ -14,6 +15,10 @@ Records = NDArray[np.void]
 
 # The values that IQ4_NL's codes stand for, plus 128, as a table for bytes.translate.
 _CODE_BOOK = bytes(128 + value for value in (-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113))
+# Twice the values that MXFP4's codes stand for, plus 12. Its scales are halved to match.
+_FP4_BOOK = bytes(12 + sign * value for sign in (1, -1) for value in (0, 1, 2, 3, 4, 6, 8, 12))
+_FP4_BIAS = 128
+_FLOAT16_EXPONENTS = range(-24, 16)
 
 
 def _bytes_of(field: Records) -> Bytes:
@@ -67,9 +72,49 @@ def _q6_k(blocks: Records) -> Parts:
     return _joined(blocks, _split(blocks["high"], 2))
 
 
-def _iq4_nl(blocks: Records) -> Parts:
+def _q2_k(blocks: Records) -> Parts:
+    factors = _bytes_of(blocks["factors"])
+    return {
+        "values": _split(blocks["low"], 2),
+        "offset": -blocks["offset"],
+        "scale_factor": (factors & np.uint8(15)).view(np.int8),
+        "offset_factor": (factors >> np.uint8(4)).view(np.int8),
+    }
+
+
+def _signed_factors(low: Bytes, high: Bytes) -> Parts:
+    """Of Q3_K and IQ4_XS, from their low 4 and their high 2 bits."""
+    return {"scale_factor": (low + high * np.uint8(16)).view(np.int8) - np.int8(32)}
+
+
+def _q3_k(blocks: Records) -> Parts:
+    values = _split(blocks["low"], 2) + _split(blocks["high"], 1) * np.uint8(4)
+    high_factors = blocks["high_factors"][:, None, :] >> np.array([[0], [2], [4], [6]], np.uint8) & np.uint8(3)
+    return {"values": values} | _signed_factors(_split(blocks["low_factors"], 4), high_factors.reshape(-1))
+
+
+def _looked_up(blocks: Records, book: bytes) -> Parts:
     codes = _split(blocks["low"], 4).tobytes()
-    return {"values": np.frombuffer(codes.translate(_CODE_BOOK.ljust(256)), np.uint8)}
+    return {"values": np.frombuffer(codes.translate(book.ljust(256)), np.uint8)}
+
+
+def _iq4_nl(blocks: Records) -> Parts:
+    return _looked_up(blocks, _CODE_BOOK)
+
+
+def _in_turn(field: Records, bits: int) -> Bytes:
+    """For each byte of `field` in turn: its lowest `bits`, then its next `bits`, and so on."""
+    shifts = np.arange(0, 8, bits, dtype=np.uint8)
+    return (_bytes_of(field)[:, None] >> shifts & np.uint8((1 << bits) - 1)).reshape(-1)
+
+
+def _iq4_xs(blocks: Records) -> Parts:
+    return _iq4_nl(blocks) | _signed_factors(_in_turn(blocks["low_factors"], 4), _in_turn(blocks["high_factors"], 2))
+
+
+def _mxfp4(blocks: Records) -> Parts:
+    exponents = blocks["exponent"].astype(np.int32) - _FP4_BIAS
+    return _looked_up(blocks, _FP4_BOOK) | {"scale": np.ldexp(np.float32(1), exponents)}
 
 
 class BlockType(NamedTuple):
@@ -78,6 +123,14 @@ class BlockType(NamedTuple):
     record: list[Any]
     layout: Layout
     decode: Callable[[Records], Parts]
+
+    def layout_for(self, rows: Bytes) -> Layout:
+        """MXFP4's scales are powers of two, which take float32 only if one is beyond the range of float16."""
+        if "exponent" not in dict(field[:2] for field in self.record):
+            return self.layout
+        extremes = _slabs.extremes(rows.reshape(-1).view(self.record)["exponent"])
+        fits = all(exponent - _FP4_BIAS in _FLOAT16_EXPONENTS for exponent in extremes)
+        return self.layout if fits else self.layout._replace(float_size=4)
 
     def parts_of(self, rows: Bytes) -> Parts:
         blocks = rows.reshape(-1).view(self.record)
@@ -111,4 +164,14 @@ BLOCK_TYPES = {
         [("low", "V64", 2), (*_SUPER_HIGH, 2), ("scale_factor", "i1", 16), _SCALE], _two_level(6, 32, piece=16), _q6_k
     ),
     "IQ4_NL": BlockType([_SCALE, _LOW], _plain(8, 128), _iq4_nl),
+    "Q2_K": BlockType([("factors", "V16"), ("low", "V32", 2), _SCALE, _OFFSET], _two_level(4, 0, piece=16), _q2_k),
+    "Q3_K": BlockType(
+        [_SUPER_HIGH, ("low", "V32", 2), ("low_factors", "V8"), ("high_factors", "u1", 4), _SCALE],
+        _two_level(4, 4, piece=16),
+        _q3_k,
+    ),
+    "IQ4_XS": BlockType(
+        [_SCALE, ("high_factors", "V2"), ("low_factors", "V4"), (*_LOW, 8)], _two_level(8, 128), _iq4_xs
+    ),
+    "MXFP4": BlockType([("exponent", "u1"), _LOW], _plain(5, 12), _mxfp4),
 }

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import acl_py
-from acl_py.functions._linear._layer import _kind_of
+from acl_py.functions._linear._layer import checked_bits
 from acl_py.torch import _progress, _sample, _survey
 from acl_py.torch._modules import Embedding, Linear
 from acl_py.torch._report import Report, Row
@@ -68,7 +68,7 @@ def quantize_(model: nn.Module, sample: Any = None, *, bits: int = 8, skip: str 
     After an error the model is as it was.
     """
     _survey.check_model(model)
-    _kind_of(bits, None)
+    bits = checked_bits(bits)
     if _survey.is_float_layer(model):
         raise TypeError("model is a single layer, which cannot be replaced in place: put it in an nn.Sequential")
     modules = _survey.modules_of(model)

@@ -72,15 +72,22 @@ def _cause(path: Path, error: Exception) -> str:
             header = json.loads(file.read(min(start - 8, 10**8)))
             ends = [(start + entry["data_offsets"][1], name) for name, entry in header.items() if "dtype" in entry]
             return f"it is cut short, in {min(end for end in ends if end[0] > size)[1]}"
-        except (AttributeError, LookupError, TypeError, ValueError):
+        except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
             return f"it is not a sound safetensors file ({error})"
+
+
+def _entry(metadata: dict[str, str], key: str) -> Any:
+    try:
+        return json.loads(metadata[f"acl_py_{key}"])
+    except (KeyError, RecursionError, ValueError):
+        raise ValueError(f"its metadata is damaged, in acl_py_{key}") from None
 
 
 def _contents(metadata: dict[str, str]) -> tuple[list[str], dict[str, str]]:
     if "acl_py_format" not in metadata:
         raise ValueError("it was not written by acl_py.torch.save; for float weights, load them and call quantize_")
-    _stored.check_format("model", json.loads(metadata["acl_py_format"]))
-    layers, aliases = (json.loads(metadata.get(f"acl_py_{key}", "null")) for key in ("layers", "aliases"))
+    _stored.check_format("model", _entry(metadata, "format"))
+    layers, aliases = _entry(metadata, "layers"), _entry(metadata, "aliases")
     is_sound = isinstance(layers, list) and isinstance(aliases, dict)
     if not is_sound or not all(isinstance(name, str) for name in [*layers, *aliases.values()]):
         raise ValueError("its metadata is damaged")

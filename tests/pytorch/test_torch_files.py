@@ -83,6 +83,8 @@ def test_a_cut_file_is_refused_with_the_tensor(path):
         assert_refused(path, f"cut short, {message}")
     path.write_bytes(b"some other kind of file")
     assert_refused(path, "not a sound safetensors file")
+    path.write_bytes((2000).to_bytes(8, "little") + b"[" * 2000)
+    assert_refused(path, "not a sound safetensors file")
 
 
 @pytest.mark.parametrize(
@@ -92,6 +94,8 @@ def test_a_cut_file_is_refused_with_the_tensor(path):
         (lambda tensors, metadata: tensors["2.layer.format"].fill_(3), r"2\.layer.*stored in format 3"),
         (lambda tensors, metadata: metadata.pop("acl_py_format"), "not written by acl_py.torch.save"),
         (lambda tensors, metadata: metadata.update(acl_py_layers="[1]"), "metadata is damaged"),
+        (lambda tensors, metadata: metadata.update(acl_py_layers="[" * 2000), "damaged, in acl_py_layers"),
+        (lambda tensors, metadata: metadata.update(acl_py_format="[" * 2000), "damaged, in acl_py_format"),
         (lambda tensors, metadata: tensors.pop("2.layer.scale"), r"2\.layer.*scale"),
         (lambda tensors, metadata: tensors["2.layer.scale"].fill_(torch.nan), r"2\.layer.*scale.*NaN"),
         (lambda tensors, metadata: tensors.pop("1.bias"), r"lacks 1\.bias"),

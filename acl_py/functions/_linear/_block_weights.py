@@ -14,7 +14,7 @@ from acl_py._ukernels._block_layout import COLS, RUN, Layout, Panels, Parts
 from acl_py.functions._linear import _block_fitting
 from acl_py.functions._linear._block_matrix import BlockMatrix
 from acl_py.functions._linear._call import LinearCall
-from acl_py.functions._linear._weights import check_matrix
+from acl_py.functions._linear._weights import RealRows, check_matrix
 from acl_py.runtime._floats import StandardFloats
 
 # The K-quants of GGUF share a float16 scale among this many inputs, and give each block an integer factor.
@@ -68,10 +68,12 @@ def _bits_needed(bits: int, largest: int) -> int:
     return 4 if bits == 4 else max(5, largest.bit_length())
 
 
-def check_finite(parts: Parts) -> None:
+def check_parts(parts: Parts) -> None:
     for name in "scale", "offset":
         if name in parts and not np.isfinite(parts[name]).all():
             raise ValueError(f"its {name}s hold NaN or infinity")
+        if name in parts and parts[name].dtype == np.float32 and _is_too_large(parts[name]):
+            raise ValueError(f"its {name}s go beyond 2**100")
 
 
 class BlockWeights:
@@ -112,9 +114,9 @@ class BlockWeights:
         piece = min(block_size, RUN)
         depth = -(-shape[1] // piece) * piece
         group = math.gcd(block_size, depth, SUPER_BLOCK)
-        block_of_group = np.arange(0, depth, group) // block_size
 
         def parts_of(rows: slice) -> Parts:
+            block_of_group = np.arange(0, depth, group) // block_size
             values = np.pad(unsigned(rows), [(0, 0), (0, depth - shape[1])])
             spread = {name: np.broadcast_to(each, (shape[0], blocks))[rows] for name, each in parameters.items()}
             return {"values": values} | {name: each[:, block_of_group] for name, each in spread.items()}
@@ -123,14 +125,14 @@ class BlockWeights:
         return cls(shape, block_size, layout, parts_of)
 
     @classmethod
-    def quantize(cls, real: NDArray[np.float32], bits: int, block_size: object) -> "BlockWeights":
-        size, (outputs, inputs) = _checked_block_size(block_size), real.shape
+    def quantize(cls, shape: tuple[int, int], real: RealRows, bits: int, block_size: object) -> "BlockWeights":
+        size, (outputs, inputs) = _checked_block_size(block_size), shape
         fitted, is_narrow = np.empty((2, outputs, -(-inputs // size)), np.float32), True
         with StandardFloats():
             for rows in _row_slabs(outputs, inputs):
-                fitted[:, rows] = _block_fitting.fit(real[rows], bits, size)
+                fitted[:, rows] = _block_fitting.fit(real(rows), bits, size)
                 if _is_too_large(fitted[:, rows]):
-                    _values.checked_floats("weight", real[rows])
+                    _values.checked_floats("weight", real(rows))
                     raise ValueError("weight is too large for blocks, whose scales and offsets go up to 2**100")
                 is_narrow = is_narrow and _block_fitting.fits_float16(fitted[:, rows], bits)
             scale, offset = _slabs.copied(_slabs.copied(fitted, np.float16), np.float32) if is_narrow else fitted
@@ -138,7 +140,7 @@ class BlockWeights:
 
         def unsigned(rows: slice) -> NDArray[np.uint8]:
             scales, offsets = (np.repeat(part[rows], min(size, inputs), 1)[:, :inputs] for part in (scale, offset))
-            return _block_fitting.rounded(real[rows], scales, offsets, bits).view(np.uint8) ^ zero_point
+            return _block_fitting.rounded(real(rows), scales, offsets, bits).view(np.uint8) ^ zero_point
 
         parameters = {"scale": scale, "offset": offset, "zero_point": np.full((1, 1), zero_point, np.int32)}
         return cls._of_blocks((outputs, inputs), bits, size, unsigned, parameters)
@@ -173,6 +175,8 @@ class BlockWeights:
         check_matrix("weight", weight)
         shape = len(weight), inputs
         _stored_array("weight", weight, "uint8", (len(weight), -(-inputs * bits // 8)))
+        if bits == 4 and inputs % 2 and (weight[:, -1] > 15).any():
+            raise ValueError(f"in_features is {inputs}, but weight has {inputs + 1} inputs")
 
         def unsigned(rows: slice) -> NDArray[np.uint8]:
             some = weight[rows]
@@ -180,8 +184,9 @@ class BlockWeights:
 
         needed = _bits_needed(bits, _slabs.extremes(weight)[1])
         if fields.get("scale_factor") is None and fields.get("offset_factor") is None:
+            _check_stored_shapes(fields, (len(weight), -(-inputs // size)))
             given = fields["scale"], fields["zero_point"], fields["offset"]
-            parameters = _checked_parameters(shape, size, *given, *((0, 255) if bits == 8 else (-8, 23)))
+            parameters = _checked_parameters(shape, size, *given, *_stored_zero_points(bits))
             return cls._of_blocks(shape, needed, size, unsigned, parameters)
         layout, parts = _checked_super_blocks(shape, needed, size, fields)
         return cls(shape, size, layout, lambda rows: {"values": unsigned(rows)} | {n: parts[n][rows] for n in parts})
@@ -221,6 +226,20 @@ class BlockWeights:
         BlockMatrix(self._panels, *self.shape).bind(call)
 
 
+def _stored_zero_points(bits: int) -> tuple[int, int]:
+    """The least and the greatest. Those of signed 4-bit values were raised by 8 along with the values."""
+    return (-8, 23) if bits == 4 else (0, 255)
+
+
+def _check_stored_shapes(fields: dict[str, Any], blocks: tuple[int, int]) -> None:
+    """An argument may broadcast over the blocks, but a stored field that would do so has been cut."""
+    allowed: dict[str, list[object]] = {"scale": [blocks], "offset": [blocks, None], "zero_point": [blocks, (1, 1)]}
+    for name, shapes in allowed.items():
+        shape = None if fields[name] is None else np.shape(fields[name])
+        if shape not in shapes:
+            raise ValueError(f"{name} must have shape {blocks}, one per block, not {shape}")
+
+
 def _checked_parameters(
     shape: tuple[int, ...], block_size: int, scale: object, zero_point: object, offset: object, low: int, high: int
 ) -> dict[str, NDArray[Any]]:
@@ -241,11 +260,12 @@ def _checked_super_blocks(
     if inputs % SUPER_BLOCK or block_size > RUN:
         raise ValueError("scale_factor does not go with its in_features and block_size")
     zero_point = _stored_array("zero_point", fields["zero_point"], "int8" if bits == 4 else "uint8", (1, 1)).item()
+    checked_integer("zero_point", zero_point, *_stored_zero_points(bits))
     has_offsets = fields["offset"] is not None
     parts = {}
     for name in ("scale", "offset") if has_offsets or fields.get("offset_factor") is not None else ("scale",):
         factor = f"{name}_factor"
         parts[name] = _stored_array(name, fields[name], "float16", (outputs, inputs // SUPER_BLOCK))
         parts[factor] = _stored_array(factor, fields[factor], "int8", (outputs, inputs // block_size))
-    check_finite(parts)
+    check_parts(parts)
     return Layout(bits, block_size, SUPER_BLOCK, 2, zero_point, has_offsets=has_offsets, has_factors=True), parts

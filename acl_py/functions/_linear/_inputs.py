@@ -51,22 +51,24 @@ def _normalising_factors(inputs: int, run: int) -> NDArray[np.float32]:
 class InputTransform:
     """Sets the float columns to 0, then rotates. `factors` is None if there is nothing to do."""
 
-    def __init__(self, inputs: int, rotate: object, float_columns: object) -> None:
+    def __init__(self, shape: tuple[int, int], rotate: object, float_columns: object) -> None:
+        outputs, inputs = shape
         self.rotate, self.float_columns = _checked_run(rotate), _checked_columns(float_columns, inputs)
-        self.run = self.rotate or 1
+        # Without outputs no input is ever read, and stored data of a few bytes may claim any number of them.
+        self.run = self.rotate if self.rotate and outputs else 1
         self.factors: NDArray[np.float32] | None = None
-        if self.rotate or len(self.float_columns):
+        if outputs and (self.rotate or len(self.float_columns)):
             self.factors = _normalising_factors(inputs, self.run).copy()
             self.factors[self.float_columns] = 0
 
     def applied_to(self, weight: NDArray[Any]) -> NDArray[np.float32]:
+        """For a few rows of weights."""
         if self.factors is None:
             return _slabs.contiguous(weight, np.float32)
         real = _slabs.copied(weight, np.float32)
-        for rows in row_slabs(*real.shape):
-            rotate_rows(real[rows], self.factors, self.run)
-            if not np.isfinite(real[rows]).all():
-                raise refusal("weight", weight[rows])
+        rotate_rows(real, self.factors, self.run)
+        if not np.isfinite(real).all():
+            raise refusal("weight", weight)
         return real
 
     def undo(self, real: NDArray[np.float32], float_weight: NDArray[np.float32]) -> None:

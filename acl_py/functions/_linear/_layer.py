@@ -17,11 +17,25 @@ from acl_py.functions._linear._inputs import InputTransform, row_slabs
 from acl_py.functions._linear._weights import ChannelWeights, Weights, check_matrix, one_per_output
 
 _NONE_IN_FORMAT_1 = ("block_size", "zero_point", "offset", "rotate", "float_columns")
+# Bytes that were viewed as another type of the same size would pass every other check, as other numbers.
+_FLOAT_FIELDS = ("scale", "offset", "bias", "float_weight", "activation")
+
+
+def checked_bits(bits: object) -> int:
+    count = checked_integer("bits", bits, 4, 8)
+    if count not in (4, 8):
+        raise ValueError(f"bits must be 4 or 8, not {count}")
+    return count
+
+
+def _check_float_fields(fields: Mapping[str, object]) -> None:
+    for name in _FLOAT_FIELDS:
+        value = fields.get(name)
+        if isinstance(value, np.ndarray) and value.dtype.kind != "f":
+            raise ValueError(f"{name} must hold floating-point numbers, not {value.dtype}")
 
 
 def _kind_of(bits: int, block_size: int | None) -> type[Weights]:
-    if checked_integer("bits", bits, 4, 8) not in (4, 8):
-        raise ValueError(f"bits must be 4 or 8, not {bits}")
     return ChannelWeights if bits == 8 and block_size is None else BlockWeights
 
 
@@ -48,10 +62,12 @@ class Linear:
         bits: int = 8,
         block_size: int | None = None,
     ) -> None:
-        kind, real = _kind_of(bits, block_size), _values.float_array("weight", weight)
+        bits, real = checked_bits(bits), _values.float_array("weight", weight)
         check_matrix("weight", real)
-        transform = InputTransform(real.shape[1], rotate, float_columns)
-        weights = kind.quantize(transform.applied_to(real), bits, block_size)
+        shape = real.shape[0], real.shape[1]
+        transform = InputTransform(shape, rotate, float_columns)
+        kind = _kind_of(bits, block_size)
+        weights = kind.quantize(shape, lambda rows: transform.applied_to(real[rows]), bits, block_size)
         self._set(weights, bias, activation, transform, real[:, transform.float_columns])
 
     @classmethod
@@ -72,13 +88,14 @@ class Linear:
         Each parameter is a scalar or has one value per output, or with `block_size` one per block. The integers are
         kept as they are. With `bits=4` they are 0 to 15 or -8 to 7, and blocks are 32 long by default.
         """
+        bits = checked_bits(bits)
         weights = _kind_of(bits, block_size).from_quantized(values, scale, zero_point, offset, bits, block_size)
         return cls._of(weights, bias, activation)
 
     @classmethod
     def _of(cls, weights: Weights, bias: object, activation: Activation) -> "Linear":
         layer = cls.__new__(cls)
-        layer._set(weights, bias, activation, InputTransform(weights.shape[1], None, None), None)
+        layer._set(weights, bias, activation, InputTransform(weights.shape, None, None), None)
         return layer
 
     def _set(
@@ -154,6 +171,8 @@ class Linear:
         }
 
     def _restore(self, **fields: Any) -> None:
+        _check_float_fields(fields)
+        fields["bits"] = checked_bits(fields["bits"])
         bias, activation, rotate, columns, float_weight = (
             fields.pop(name) for name in ("bias", "activation", "rotate", "float_columns", "float_weight")
         )
@@ -161,7 +180,7 @@ class Linear:
         weights = _kind_of(fields["bits"], fields["block_size"]).from_fields(**fields)
         if type(inputs) is not int or weights.shape[1] != inputs:
             raise ValueError(f"in_features is {inputs!r}, but weight has {weights.shape[1]} inputs")
-        transform = InputTransform(weights.shape[1], rotate, columns)
+        transform = InputTransform(weights.shape, rotate, columns)
         if columns is not None and not np.array_equal(columns, transform.float_columns):
             raise ValueError("float_columns must be in ascending order")
         self._set(weights, bias, activation, transform, float_weight)
@@ -208,6 +227,7 @@ def _load(**fields: Any) -> Linear:
 
 
 def _load_format_1(weight: NDArray[Any], scale: object, bias: object, activation: Activation) -> Linear:
+    _check_float_fields({"scale": scale, "bias": bias})
     return Linear._of(ChannelWeights("weight", weight, scale, None, None), bias, activation)
 
 

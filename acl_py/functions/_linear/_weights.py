@@ -1,6 +1,7 @@
 """What a Linear needs of its weights, and the kind that has a scale for each output."""
 
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +10,12 @@ from acl_py._bind import _values
 from acl_py._bind._arrays import read_array
 from acl_py._bind._packed_matrix import pack
 from acl_py.functions._linear._call import LinearCall, unpack_columns
+from acl_py.functions._linear._inputs import row_slabs
 from acl_py.functions._quantization import quantize_named
 from acl_py.runtime._floats import StandardFloats
+
+# Gives some rows of the float weights. It is asked for a few at a time, so that no float32 copy of them all is made.
+RealRows: TypeAlias = Callable[[slice], NDArray[np.float32]]
 
 
 class Weights(Protocol):
@@ -22,7 +27,7 @@ class Weights(Protocol):
     block_size: int | None
 
     @classmethod
-    def quantize(cls, real: NDArray[np.float32], bits: int, block_size: Any) -> "Weights": ...
+    def quantize(cls, shape: tuple[int, int], real: RealRows, bits: int, block_size: Any) -> "Weights": ...
 
     @classmethod
     def from_quantized(
@@ -89,8 +94,10 @@ class ChannelWeights:
         self.nbytes = sum(part.nbytes for part in parts if part is not None)
 
     @classmethod
-    def quantize(cls, real: NDArray[np.float32], bits: int, block_size: None) -> "ChannelWeights":
-        values, scale, _ = quantize_named("weight", real, np.int8, 0)
+    def quantize(cls, shape: tuple[int, int], real: RealRows, bits: int, block_size: None) -> "ChannelWeights":
+        values, scale = np.empty(shape, np.int8), np.empty(shape[0], np.float32)
+        for rows in row_slabs(*shape):
+            values[rows], scale[rows], _ = quantize_named("weight", real(rows), np.int8, 0)
         return cls("weight", values, scale, None, None)
 
     @classmethod
