@@ -20,6 +20,7 @@ cdef extern from "self_check.h" nogil:
 
 cdef extern from "system.h":
     size_t acl_cache_size(int level)
+    int acl_cache_sharers(int level)
 
 
 cdef Machine _machine
@@ -92,9 +93,9 @@ def select_isa(name):
 
 
 # Typical sizes where the system does not say.
-_machine.l1 = Cache(acl_cache_size(1) or 32 << 10, 1)
-_machine.l2 = Cache(acl_cache_size(2) or 512 << 10, 1)
-_machine.l3 = Cache(acl_cache_size(3) or 8 << 20, 1)
+_machine.l1 = Cache(acl_cache_size(1) or 32 << 10, acl_cache_sharers(1) or 1)
+_machine.l2 = Cache(acl_cache_size(2) or 512 << 10, acl_cache_sharers(2) or 1)
+_machine.l3 = Cache(acl_cache_size(3) or 8 << 20, acl_cache_sharers(3) or 1)
 _machine.cpus = os.cpu_count() or 1
 _machine.rates = RATES
 select_isa(os.environ.get("ACL_PY_ISA") or available_isas()[0])

@@ -22,6 +22,7 @@ cdef extern from "system.h" nogil:
     void prefer_huge_pages "acl_prefer_huge_pages"(void*, size_t)
 
     int cpu_count "acl_cpu_count"()
+    void join_processor_group "acl_join_processor_group"(int thread_id)
     void cpus_clear "acl_cpus_clear"(Cpus*)
     void cpus_add "acl_cpus_add"(Cpus*, int cpu)
     void cpus_of_this_thread "acl_cpus_of_this_thread"(Cpus*)

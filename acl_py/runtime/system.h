@@ -24,8 +24,14 @@ static inline void *acl_aligned_alloc(size_t size, size_t alignment);
 static inline void acl_aligned_free(void *memory);
 static inline void acl_prefer_huge_pages(void *memory, size_t size);
 
-static inline int acl_cpu_count(void);          /* that the calling thread may use, without efficiency cores on a Mac */
-static inline size_t acl_cache_size(int level); /* of data, in bytes; 0 if unknown */
+/* The CPUs that the calling thread and its team may use, without a Mac's efficiency cores. */
+static inline int acl_cpu_count(void);
+/* Each new thread of a team calls this, so that between them they reach all of those CPUs. Only Windows needs it. */
+static inline void acl_join_processor_group(int thread_id);
+
+/* The bytes of one data cache of level 1, 2 or 3, and how many logical CPUs share it. Each is 0 if unknown. */
+static inline size_t acl_cache_size(int level);
+static inline int acl_cache_sharers(int level);
 
 /* Sets of CPUs, for undoing what an OpenMP runtime does to a thread's affinity. Only Linux needs them. */
 static inline void acl_cpus_clear(acl_cpus *cpus);

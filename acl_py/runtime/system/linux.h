@@ -1,7 +1,8 @@
 /* What posix.h leaves to Linux. */
-#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+
+#include "linux_caches.h"
 
 /* Spelled out because musl systems often lack the kernel's headers. */
 enum { ACL_FUTEX_WAIT_PRIVATE = 128, ACL_FUTEX_WAKE_PRIVATE = 129 };
@@ -19,29 +20,6 @@ static inline int acl_cpu_count(void)
 {
     cpu_set_t cpus;
     return sched_getaffinity(0, sizeof cpus, &cpus) ? (int)sysconf(_SC_NPROCESSORS_ONLN) : CPU_COUNT(&cpus);
-}
-
-static inline int acl_scan_cache_file(int index, const char *name, const char *format, void *value)
-{
-    char path[64];
-    snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu0/cache/index%d/%s", index, name);
-    FILE *file = fopen(path, "r");
-    if (!file)
-        return 0;
-    const int found = fscanf(file, format, value) == 1;
-    fclose(file);
-    return found;
-}
-
-static inline size_t acl_cache_size(int level)
-{
-    int its_level, kibibytes;
-    char type;
-    for (int index = 0; acl_scan_cache_file(index, "level", "%d", &its_level); index++)
-        if (its_level == level && acl_scan_cache_file(index, "type", "%c", &type) && type != 'I' /* Instruction */ &&
-            acl_scan_cache_file(index, "size", "%dK", &kibibytes))
-            return (size_t)kibibytes << 10;
-    return 0;
 }
 
 struct acl_cpus {

@@ -8,6 +8,7 @@
 #include "pthreads.h"
 
 static inline void acl_after_fork(void (*in_child)(void)) { pthread_atfork(NULL, NULL, in_child); }
+static inline void acl_join_processor_group(int thread_id) {}
 static inline void acl_yield(void) { sched_yield(); }
 
 static inline double acl_now(void)
@@ -34,4 +35,5 @@ static inline void acl_sleep_on(int32_t *word, int32_t value, double seconds) { 
 static inline void acl_wake_all(int32_t *word) {}
 static inline int acl_cpu_count(void) { return (int)sysconf(_SC_NPROCESSORS_ONLN); }
 static inline size_t acl_cache_size(int level) { return 0; }
+static inline int acl_cache_sharers(int level) { return 0; }
 #endif

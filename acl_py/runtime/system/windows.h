@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <windows.h>
 
+#include "windows_cpus.h"
+
 #if defined(_OPENMP) && !defined(__clang__)
 /* libgomp cleans up after a thread that led a region. Unless winpthreads started it, its locals are freed by then. */
 #include "pthreads.h"
@@ -64,26 +66,3 @@ static inline void *acl_aligned_alloc(size_t size, size_t alignment)
 }
 
 static inline void acl_aligned_free(void *memory) { _aligned_free(memory); }
-
-static inline int acl_cpu_count(void)
-{
-    DWORD_PTR ours, all;
-    if (GetProcessAffinityMask(GetCurrentProcess(), &ours, &all) && ours)
-        return __builtin_popcountll(ours);
-    return (int)GetActiveProcessorCount(ALL_PROCESSOR_GROUPS); /* the process spans several groups of 64 */
-}
-
-static inline size_t acl_cache_size(int level)
-{
-    DWORD bytes = 0;
-    size_t size = 0;
-    GetLogicalProcessorInformation(NULL, &bytes);
-    SYSTEM_LOGICAL_PROCESSOR_INFORMATION *entries = malloc(bytes);
-    if (entries && GetLogicalProcessorInformation(entries, &bytes))
-        for (size_t i = 0; i < bytes / sizeof *entries && !size; i++)
-            if (entries[i].Relationship == RelationCache && entries[i].Cache.Level == level &&
-                entries[i].Cache.Type != CacheInstruction)
-                size = entries[i].Cache.Size;
-    free(entries);
-    return size;
-}
