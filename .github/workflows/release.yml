@@ -33,8 +33,11 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
+      # This puts micromamba's own binary on the PATH. Homebrew may have to compile it on an Intel Mac.
       - if: runner.os == 'macOS'
-        run: brew install micromamba
+        uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       - run: python -m pip install "cibuildwheel==4.4.0"
       - run: python -m cibuildwheel --output-dir dist
         env:
