@@ -1,5 +1,6 @@
 """`quantize` and `dequantize`."""
 
+import math
 import sys
 from typing import Any, TypeAlias
 
@@ -18,20 +19,20 @@ def _axes(axis: Axis) -> tuple[int, ...]:
     return () if axis is None else tuple(axis) if isinstance(axis, tuple | list) else (axis,)
 
 
-def _parameter_shape(axis: Axis, shape: tuple[int, ...]) -> tuple[int, ...]:
+def parameter_shape(axis: Axis, shape: tuple[int, ...]) -> tuple[int, ...]:
     axes = [checked_integer("axis", one, -len(shape), len(shape) - 1) % len(shape) for one in _axes(axis)]
     if len(set(axes)) < len(axes):
         raise ValueError(f"axis {axis} names an axis twice")
     return tuple(length if index in axes else 1 for index, length in enumerate(shape))
 
 
-def _aligned_to(name: str, parameter: NDArray[Any], axis: Axis, shape: tuple[int, ...]) -> NDArray[Any]:
+def aligned_to(name: str, parameter: NDArray[Any], axis: Axis, shape: tuple[int, ...]) -> NDArray[Any]:
     """Give a scale or zero point as many axes as the values have."""
     if parameter.size == 1:  # as in ONNX, the axis is then ignored, and may be out of range
         for one in _axes(axis):
             checked_integer("axis", one, -sys.maxsize, sys.maxsize)
         return parameter.reshape((1,) * len(shape))
-    allowed = _parameter_shape(axis, shape)
+    allowed = parameter_shape(axis, shape)
     if parameter.ndim == 1 and axis is None:
         raise ValueError(f"{name} has {parameter.size} values, so axis must say which axis they belong to")
     if parameter.ndim == 1 and np.size(axis or 0) == 1:
@@ -45,18 +46,56 @@ def _aligned_to(name: str, parameter: NDArray[Any], axis: Axis, shape: tuple[int
     return parameter.reshape(padded)
 
 
-def _checked_parameters(
+def checked_parameters(
     scale: object, zero_point: object, dtype: np.dtype[Any], axis: Axis, shape: tuple[int, ...]
 ) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
     limits = np.iinfo(dtype)
-    given_scales = _aligned_to("scale", _values.real_array("scale", scale), axis, shape)
-    given_zeros = _aligned_to("zero_point", read_array("zero_point", zero_point), axis, shape)
+    given_scales = aligned_to("scale", _values.real_array("scale", scale), axis, shape)
+    given_zeros = aligned_to("zero_point", read_array("zero_point", zero_point), axis, shape)
     scales = _values.checked_floats("scale", given_scales)
     zeros = _values.checked_integers(
         "zero_point", zero_point if type(zero_point) is int else given_zeros, limits.min, limits.max
     )
     scales, zeros = np.broadcast_arrays(scales, zeros)
     return _slabs.contiguous(scales, np.float32), _slabs.contiguous(zeros, np.int32)
+
+
+def check_choices(symmetric: object, scale: object, zero_point: object) -> None:
+    if not isinstance(symmetric, int | np.bool_ | None):
+        raise TypeError(f"symmetric must be True, False or None, not {type(symmetric).__name__}")
+    if scale is None and zero_point is not None:
+        raise ValueError("zero_point needs scale; without it both come from the data")
+
+
+def usual_zero_point(dtype: np.dtype[Any], symmetric: bool | None) -> int:
+    """For a scale that is given without one."""
+    return 128 if symmetric and dtype == np.uint8 else 0
+
+
+def given_parameters(
+    scale: object, zero_point: object, dtype: np.dtype[Any], symmetric: bool | None, axis: Axis, shape: tuple[int, ...]
+) -> tuple[NDArray[np.float32], NDArray[np.int32]]:
+    """The checked scales and zero points that a caller of `quantize` chose."""
+    usual = usual_zero_point(dtype, symmetric)
+    scales, zeros = checked_parameters(scale, usual if zero_point is None else zero_point, dtype, axis, shape)
+    if not scales.all():
+        raise ValueError("scale must not be 0 in float32")
+    if symmetric and (zeros != usual).any():
+        raise ValueError(f"symmetric=True means a zero_point of {usual} for {dtype}")
+    return scales, zeros
+
+
+def returned_shape(aligned: tuple[int, ...], axis: Axis) -> tuple[int, ...]:
+    """The shape in which `quantize` returns parameters, from the one that has as many axes as the values."""
+    if isinstance(axis, tuple | list):
+        return aligned
+    if axis is not None and -len(aligned) <= axis < len(aligned):
+        return (math.prod(aligned),)
+    return () if math.prod(aligned) == 1 else aligned
+
+
+def quantized_dtype(values: NDArray[Any]) -> np.dtype[Any]:
+    return _values.checked_dtype("the dtype of values", values.dtype, ("int8", "uint8", "int16", "int32"))
 
 
 def _reordered(array: NDArray[Any], order: NDArray[np.intp]) -> NDArray[Any]:
@@ -77,22 +116,13 @@ def quantize_named(
     """`quantize`, with errors that call the input `name`."""
     real = _values.float_array(name, x)
     values = np.empty(real.shape, _values.checked_dtype("dtype", dtype, ("int8", "uint8")))
-    middle = 128 if values.dtype == np.uint8 else 0
-    if not isinstance(symmetric, int | np.bool_ | None):
-        raise TypeError(f"symmetric must be True, False or None, not {type(symmetric).__name__}")
+    check_choices(symmetric, scale, zero_point)
     if scale is None:
-        if zero_point is not None:
-            raise ValueError("zero_point needs scale; without it both come from the data")
-        shape = _parameter_shape(axis, real.shape)
+        shape = parameter_shape(axis, real.shape)
         scales, zeros = np.empty(shape, np.float32), np.empty(shape, np.int32)
         symmetric = values.dtype == np.int8 if symmetric is None else symmetric
     else:
-        zero_point = (middle if symmetric else 0) if zero_point is None else zero_point
-        scales, zeros = _checked_parameters(scale, zero_point, values.dtype, axis, real.shape)
-        if not scales.all():
-            raise ValueError("scale must not be 0 in float32")
-        if symmetric and (zeros != middle).any():
-            raise ValueError(f"symmetric=True means a zero_point of {middle} for {values.dtype}")
+        scales, zeros = given_parameters(scale, zero_point, values.dtype, symmetric, axis, real.shape)
 
     # Floats are read in the order in which they lie, since bytes are far cheaper to transpose.
     order = None if real.flags.c_contiguous else np.argsort([-abs(stride) for stride in real.strides], kind="stable")
@@ -105,10 +135,7 @@ def quantize_named(
     if order is not None:
         values, scales, zeros = (_reordered(part, np.argsort(order)) for part in (values, scales, zeros))
 
-    returned = scales.shape
-    if not isinstance(axis, tuple | list):
-        is_per_axis = axis is not None and -real.ndim <= axis < real.ndim
-        returned = (scales.size,) if is_per_axis else () if scales.size == 1 else returned
+    returned = returned_shape(scales.shape, axis)
     scales = scales if scale is None else scales.copy()
     return values, scales.reshape(returned)[()], zeros.astype(values.dtype).reshape(returned)[()]
 
@@ -141,8 +168,8 @@ def dequantize(
 ) -> NDArray[np.float32]:
     """Return float32 `(values - zero_point) * scale` for int8, uint8, int16 or int32 `values`."""
     array = read_array("values", values)
-    dtype = _values.checked_dtype("the dtype of values", array.dtype, ("int8", "uint8", "int16", "int32"))
+    dtype = quantized_dtype(array)
     real = np.empty(array.shape, np.float32)
-    scales, zeros = _checked_parameters(scale, 0 if zero_point is None else zero_point, dtype, axis, array.shape)
+    scales, zeros = checked_parameters(scale, 0 if zero_point is None else zero_point, dtype, axis, array.shape)
     _quantize.convert("values", real, _slabs.contiguous(array, dtype), scales, zeros, False, threads)
     return real

@@ -1,6 +1,7 @@
 """`acl_py.dask`, on arrays in memory, which it cuts where its lazy arguments are cut."""
 
 import numpy as np
+import oracle
 from oracle import assert_same, product
 
 import acl_py
@@ -21,3 +22,16 @@ def dask_matmul(trial):
 def dask_topk(trial):
     search = draw_search(trial)
     check_search([lazy.compute(scheduler="sync") for lazy in trial.call(acl_py.dask.topk, **search)], search)
+
+
+@joins(
+    "acl_py.dask.quantize", "acl_py.dask.dequantize", not_arrays="dtype axis symmetric", trials=4, needs=["acl_py.dask"]
+)
+def dask_quantization(trial):
+    x = trial.floats(*trial.sizes(40, 70))
+    scale, zero_point = oracle.choose_scale(x, np.uint8, False, (0,))
+    values = oracle.quantize(x, scale, zero_point, np.uint8)
+    lazy, _, _ = trial.call(acl_py.dask.quantize, x, np.uint8, scale=scale, zero_point=zero_point)
+    assert_same(lazy.compute(scheduler="sync"), values, np.uint8)
+    lazy = trial.call(acl_py.dask.dequantize, values, scale, zero_point)
+    assert_same(lazy.compute(scheduler="sync"), (values.astype(np.float32) - zero_point) * scale, np.float32)
