@@ -2,6 +2,7 @@
 
 import math
 import os
+import pickle
 import time
 
 import numpy as np
@@ -17,6 +18,7 @@ da = require_module("dask.array")
 distributed = require_module("distributed")
 matmul = require_module("acl_py.dask").matmul
 topk = require_module("acl_py.dask").topk
+TASKS = require_module("acl_py.dask._matmul_tasks")
 
 
 def computed(lazy):
@@ -125,14 +127,15 @@ def test_bad_arguments_are_refused_at_once():
 
 def test_each_block_is_packed_once(rng, monkeypatch):
     packed = []
-    monkeypatch.setattr("acl_py._dask_tasks.pack", lambda b, threads: packed.append(b.shape) or acl_py.pack(b))
+    monkeypatch.setattr(TASKS, "pack", lambda b, threads: packed.append(b.shape) or acl_py.pack(b))
     a, b = full_range(rng, (9, 20), np.uint8), full_range(rng, (20, 11), np.int8)
     assert_same(computed(matmul(da.from_array(a, chunks=(3, 20)), b)), oracle.product(a, b))
     assert packed == [b.shape]
 
 
 def test_all_of_this_on_the_expression_back_end():
-    options = [__file__, "-q", "-p", "no:cacheprovider", "-k", "not (back_end or worker or dtypes1 or dtypes2)"]
+    chosen = "not (back_end or worker or dtypes1 or dtypes2 or uint8)"
+    options = [__file__, "-q", "-p", "no:cacheprovider", "-k", chosen]
     code = f"import dask.array, pytest; assert dask.array.array_expr_enabled(); assert pytest.main({options}) == 0"
     run_python(code, DASK_ARRAY__QUERY_PLANNING="True")
 
@@ -163,20 +166,20 @@ def problem(rng):
 
 def test_a_worker_packs_each_block_once(client, problem):
     def log_packing():
-        from acl_py import _dask_tasks
         from acl_py._bind import _packed_matrix
+        from acl_py.dask import _matmul_tasks
 
         def logged(b, **options):
-            _dask_tasks.packed_blocks.append(b.tobytes())
+            _matmul_tasks.packed_blocks.append(b.tobytes())
             return acl_py.pack(b, **options)
 
-        _dask_tasks.packed_blocks = []
-        _dask_tasks.pack = _packed_matrix.pack = logged  # the second is what unpickling calls
+        _matmul_tasks.packed_blocks = []
+        _matmul_tasks.pack = _packed_matrix.pack = logged  # the second is what unpickling calls
 
     def read_log():
-        from acl_py import _dask_tasks
+        from acl_py.dask import _matmul_tasks
 
-        return _dask_tasks.packed_blocks
+        return _matmul_tasks.packed_blocks
 
     a, b, options, expected = problem
     client.amm.stop()  # it drops copies on a timer
@@ -250,3 +253,89 @@ def test_a_bad_search():
             topk(**{"queries": corpus[0], "corpus": corpus, "k": 4} | changes)
     with pytest.raises(ValueError, match="k must not exceed the 3 vectors that where selects"):
         computed(topk(corpus[0], corpus, 4, where=da.from_array(where, chunks=5))[1])
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (7,), (5, 1, 2), (6, 9), (2, 0, 3)])
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_quantizing_any_chunks_gives_the_bits_of_the_whole(rng, shape, dtype):
+    x = np.asarray(rng.normal(1, 9, shape))
+    for axis in [None, -1, (0,), tuple(range(len(shape)))] if shape else [None]:
+        symmetric = [None, True, False][rng.integers(3)]
+        expected = acl_py.quantize(x, dtype, axis=axis, symmetric=symmetric)
+        values, scale, zero = found = acl_py.dask.quantize(chunked(rng, x), dtype, axis=axis, symmetric=symmetric)
+        again = acl_py.dask.quantize(x, dtype, axis=axis, scale=scale, zero_point=expected[2])
+        for array, wanted in zip(found + again, expected * 2, strict=True):
+            assert_same(np.asarray(computed(array)), wanted, wanted.dtype)
+        restored = computed(acl_py.dask.dequantize(values, expected[1], zero, axis=axis))
+        assert_same(np.asarray(restored), acl_py.dequantize(*expected, axis=axis), np.float32)
+
+
+def test_quantizing_is_lazy_and_a_row_needs_only_its_own_block():
+    def explode_late(block, block_info=None):
+        if block_info[0]["chunk-location"][0]:
+            raise ZeroDivisionError
+        return block
+
+    x = da.ones((6, 4), chunks=(3, 4)).map_blocks(explode_late, meta=np.empty((0, 0)))
+    values, scale, _ = acl_py.dask.quantize(x, axis=0)
+    assert values.chunks == x.chunks
+    assert_same(computed(values[:3]), np.full((3, 4), 127), np.int8)
+    with pytest.raises(ZeroDivisionError):
+        computed(acl_py.dask.dequantize(values, scale, axis=0))
+
+
+def test_bad_quantization_is_refused():
+    x = da.ones((6, 4), chunks=3)
+    for error, text, options in [
+        (TypeError, "x must hold floating-point", {"x": x.astype(int)}),
+        (TypeError, "dtype must be", {"dtype": np.int16}),
+        (ValueError, "axis", {"axis": 2}),
+        (ValueError, "zero_point needs scale", {"zero_point": 1}),
+        (ValueError, "scale must not be 0", {"scale": 0}),
+        (ValueError, "scale must have length 6", {"scale": x[0], "axis": 0}),
+        (TypeError, "zero_point must hold integers", {"scale": 1, "zero_point": x[0, 0]}),
+    ]:
+        with pytest.raises(error, match=text):
+            acl_py.dask.quantize(**{"x": x} | options)
+    with pytest.raises(TypeError, match="the dtype of values"):
+        acl_py.dask.dequantize(x, 1)
+    with pytest.raises(ValueError, match="NaN or infinity"):
+        computed(acl_py.dask.quantize(x * np.nan)[1])
+
+
+def test_a_call_that_computes_a_dask_array_whole_says_so():
+    floats, small = da.ones((4, 4), dtype=np.float32), da.ones((4, 4), dtype=np.int8)
+    layer, plain = acl_py.Linear(np.ones((4, 4))), np.ones((4, 4), np.int8)
+    for name, call in [
+        ("x", lambda: acl_py.quantize(floats)),
+        ("values", lambda: acl_py.dequantize(small, 1)),
+        ("a", lambda: acl_py.matmul(small, plain)),
+        ("b", lambda: acl_py.pack(small)),
+        ("b", lambda: acl_py.gemm(np.float32(plain), floats)),
+        ("corpus", lambda: acl_py.topk(plain, small, 1)),
+        ("x", lambda: layer(floats)),
+        ("weight", lambda: acl_py.Linear(floats)),
+        ("a_scale", lambda: Dequantize(floats[0])),
+    ]:
+        with pytest.warns(RuntimeWarning, match=f"^{name} is a Dask array.*acl_py.dask") as caught:
+            call()
+        assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_one_scale_serves_a_whole_corpus(rng):
+    queries, corpus = full_range(rng, (3, 8), np.int8), full_range(rng, (20, 8), np.int8)
+    expected = oracle.nearest(queries, corpus, 4, corpus_scale=-0.3)
+    for scale in -0.3, da.from_array(np.array([-0.3])), da.from_array(np.array([-0.3]))[0]:
+        found = topk(queries, da.from_array(corpus, chunks=(7, 8)), 4, corpus_scale=scale)
+        for lazy, wanted in zip(found, expected, strict=True):
+            assert_same(computed(lazy), wanted, wanted.dtype)
+
+
+@pytest.mark.parametrize(
+    ("module", "names"),
+    [("_dask_tasks", "call_by_name finish multiply pack_block"), ("_dask_search", "_field _merge _search_chunk")],
+)
+def test_graphs_pickled_by_the_first_release_find_their_tasks(module, names):
+    for name in names.split():
+        task = pickle.loads(f"cacl_py.{module}\n{name}\n.".encode())
+        assert (task.__name__, task.__module__.rpartition(".")[0]) == (name, "acl_py.dask")

@@ -6,13 +6,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from acl_py._bind._advice import operand_error
+from acl_py._bind._advice import search_operand_error
 from acl_py._bind._arrays import read_array, read_operand
 from acl_py._bind._checks import checked_integer
 from acl_py._bind._packed_matrix import PackedMatrix
 from acl_py._bind._values import real_array
 
 _BYTES = (np.dtype(np.int8), np.dtype(np.uint8))
+_FOR_BITS = "pass booleans with metric='l2'. Bits from np.packbits would count as numbers, so np.unpackbits them first"
+# What to do for the metrics that other libraries have.
+_INSTEAD_OF = {
+    "hamming": _FOR_BITS,
+    **dict.fromkeys(["euclidean", "sqeuclidean"], "'l2' is the squared Euclidean distance"),
+    **dict.fromkeys(["ip", "inner_product"], "'dot' is the inner product"),
+}
 
 
 class SearchArguments(NamedTuple):
@@ -31,7 +38,7 @@ def too_few_selected(k: int, selected: int) -> ValueError:
 def _corpus_size(queries: NDArray[Any], corpus: NDArray[Any] | PackedMatrix) -> int:
     for name, dtype in ("queries", queries.dtype), ("corpus", corpus.dtype):
         if dtype not in _BYTES:
-            raise operand_error(name, dtype, True, False)
+            raise search_operand_error(name, dtype)
     if queries.ndim not in (1, 2):
         raise ValueError(f"queries must have shape (Q, D) or (D,), not {queries.shape}")
     is_packed, depth = isinstance(corpus, PackedMatrix), queries.shape[-1]
@@ -51,11 +58,14 @@ def read_search(queries: Any, corpus: Any, k: Any, metric: Any, corpus_scale: An
         raise ValueError(f"k must not exceed the {size} vectors of corpus, but is {k}")
     if not isinstance(metric, str) or metric not in ("dot", "cosine", "l2"):
         error = ValueError if isinstance(metric, str) else TypeError
-        raise error(f"metric must be 'dot', 'cosine' or 'l2', not {metric!r}")
+        advice = _INSTEAD_OF.get(str(metric).lower(), "")
+        raise error(f"metric must be 'dot', 'cosine' or 'l2', not {metric!r}{advice and ': '}{advice}")
     if corpus_scale is not None:
         if metric != "dot":
             raise ValueError(f"corpus_scale goes only with metric='dot', not with {metric!r}")
         corpus_scale = real_array("corpus_scale", corpus_scale)
+        if corpus_scale.size == 1:
+            corpus_scale = np.broadcast_to(corpus_scale.reshape(()), (size,))
     if where is not None:
         where = read_array("where", where)
         if where.dtype != np.bool_:
