@@ -1,11 +1,15 @@
 import os
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
+from kinds import KINDS, kind_of, kinds_selected_by
 
 import acl_py
 from acl_py._inspect import select_isa, set_cache_sizes
+
+TESTS = Path(__file__).resolve().parent
 
 
 def pytest_addoption(parser):
@@ -16,6 +20,26 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
     config.addinivalue_line("markers", "huge: takes gigabytes, so runs only in CI or with --huge")
+    config.addinivalue_line("markers", "needs_extra: imports an optional package, so the sanitizers leave it out")
+    config.addinivalue_line("markers", "wheel: also runs on the installed wheel, which has an OpenMP of its own")
+    config.addinivalue_line("markers", "llvm: also runs with LLVM's OpenMP runtime")
+    config.addinivalue_line("markers", "serial: also runs on a build without OpenMP")
+    for kind, (description, _) in KINDS.items():
+        config.addinivalue_line("markers", f"{kind}: tests {description}")
+
+
+def pytest_ignore_collect(collection_path, config):
+    path = collection_path.resolve()
+    if path.match("test_*.py") and path.is_relative_to(TESTS):
+        return kind_of(path.relative_to(TESTS)) not in kinds_selected_by(config.getoption("markexpr")) or None
+    return None
+
+
+def pytest_itemcollected(item):
+    path = item.path.resolve().relative_to(TESTS)
+    item.add_marker(kind_of(path))
+    if path.parts[0] == "runtime":
+        item.add_marker("serial")
 
 
 def pytest_runtest_setup(item):

@@ -47,7 +47,11 @@ def array_arguments(case):
 
 
 @pytest.mark.timeout(0)  # --examples decides how long it takes
-@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+@pytest.mark.parametrize(
+    "case",
+    [pytest.param(case, marks=[pytest.mark.needs_extra] if case.needs else []) for case in CASES.values()],
+    ids=CASES,
+)
 def test_layouts_change_no_result_and_no_other_byte(request, isa, case):
     for module in case.needs:
         require_module(module)
@@ -72,6 +76,7 @@ def public_callables(module):
                     yield f"{module.__name__}.{name}.{member}"
 
 
+@pytest.mark.needs_extra
 @pytest.mark.parametrize("module", ["acl_py", *SUBMODULES])
 def test_every_public_function_has_joined(module):
     known = [*EXCUSED, *(name for case in CASES.values() for name in case.names)]
