@@ -58,3 +58,14 @@ def test_a_failure_frees_the_other_threads(mine):
     a[1] = 255
     with pytest.raises(ValueError, match="does not fit"):
         mine.coded_product(a, codes, np.full(256, 127, np.int8), 2)
+
+
+def test_rounding_and_search(mine, rng):
+    x = rng.standard_normal((300, 40), np.float32)
+    scale, zero_point = oracle.choose_scale(x, np.int8, True, (0,))
+    values, scales = mine.round_rows(x)
+    assert_same(values, oracle.quantize(x, scale, zero_point, np.int8), np.int8)
+    assert_same(scales, scale[:, 0], np.float32)
+    expected = oracle.nearest(values[:5], values, 7, corpus_scale=scales)
+    for found, wanted in zip(mine.nearest(values[:5], values, scales, 7), expected, strict=True):
+        assert_same(found, wanted, wanted.dtype)
