@@ -66,8 +66,6 @@ def linear() -> Rows:
         _check(layer(), x, weight.T, error=0.1 * k**0.5)
         bare = _product(acl_py.quantize(x, np.uint8, axis=0)[0], acl_py.quantize(weight, axis=0)[0].T, 1)
         yield f"Linear over its bare product, time at {m}×{n}×{k}", f"{_ratio(layer, bare):.2f}"
-        floats = partial(np.matmul, x, weight.T)
-        yield f"Linear over NumPy's float32, speed at {m}×{n}×{k}", f"{_ratio(floats, layer):.2f}"
 
 
 def scaling() -> Rows:
