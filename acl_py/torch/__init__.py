@@ -13,3 +13,15 @@ from acl_py.torch._modules import Linear
 from acl_py.torch._quantize import quantize_
 
 __all__ = ["Linear", "load", "quantize_", "save"]
+
+try:
+    from acl_py.torch._quantizer import Config
+except ImportError as _error:
+    _why_not = f"acl_py.torch.Config needs transformers 5: {_error}"
+
+    def __getattr__(name: str) -> object:
+        if name == "Config":
+            raise ImportError(_why_not)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+else:
+    __all__ += ["Config"]

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from torch import nn
 
-from acl_py.torch import _safetensors, _survey
-from acl_py.torch._install import install
+from acl_py.torch import _folders, _safetensors, _survey
+from acl_py.torch._install import Parts, install
 from acl_py.torch._modules import Linear
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -33,32 +33,37 @@ def save(model: nn.Module, path: str | os.PathLike[str]) -> None:
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
     with tempfile.TemporaryDirectory(prefix=".acl_py-", dir=target.parent) as folder:
-        draft, ordinary = Path(folder, target.name), Path(folder, f"{target.name}.mode")
+        draft = Path(folder, target.name)
         _safetensors.write(model, draft)
-        ordinary.touch()
-        shutil.copymode(target if target.is_file() else ordinary, draft)  # the library makes its files private
+        if target.is_file():
+            shutil.copymode(target, draft)
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         draft.replace(target)
 
 
+def _read(source: Path, model: nn.Module) -> Parts:
+    if source.is_dir():
+        return _folders.read(source, model)
+    with source.open("rb") as file:
+        is_gguf = file.read(4) == b"GGUF" or source.suffix == ".gguf"
+    if is_gguf:
+        from acl_py.torch import _gguf  # it needs an extra of its own
+
+        return _gguf.read(source, model)
+    return _safetensors.read(source)
+
+
 def load(model: Model, path: str | os.PathLike[str]) -> Model:
-    """Fill `model` from a file that `save` wrote or a GGUF file, put it in evaluation mode, and return it.
+    """Fill `model` from what `save` or `save_pretrained` wrote, or a GGUF file; return it in evaluation mode.
 
     The model may be in float, quantized, or built on the meta device, where its float weights take no memory.
     After an error it is as it was.
     """
     _check_model(model)
     source = Path(path)
-    with source.open("rb") as file:
-        is_gguf = file.read(4) == b"GGUF" or source.suffix == ".gguf"
     try:
-        if is_gguf:
-            from acl_py.torch import _gguf  # it needs an extra of its own
-
-            install(model, _gguf.read(source, model))
-        else:
-            install(model, _safetensors.read(source))
+        install(model, _read(source, model))
     except ValueError as error:
         raise ValueError(f"cannot load {source} into this {type(model).__name__}: {error}") from error
     return model

@@ -36,7 +36,7 @@ def _rotary_buffers(body: Any, factors: Any) -> dict[str, Tensor]:
         warnings.warn(
             f"the model's config does not scale positions, but the file's {factors.name} does. It is applied, "
             "but save_pretrained cannot keep it: take the config from the model that the file was made of",
-            stacklevel=4,
+            stacklevel=5,
         )
     return {name: torch.from_numpy(frequencies.copy()) for name in buffers}
 

@@ -15,6 +15,8 @@ import acl_py
 _NAME_SIZE = 16
 _layers: "weakref.WeakValueDictionary[bytes, acl_py.Linear]" = weakref.WeakValueDictionary()
 _whole_handles: "weakref.WeakValueDictionary[bytes, torch.Tensor]" = weakref.WeakValueDictionary()
+# Where each layer is in its model, for error messages.
+labels: "weakref.WeakKeyDictionary[acl_py.Linear, str]" = weakref.WeakKeyDictionary()
 
 
 def _tensor_of(data: bytes) -> torch.Tensor:

@@ -3,14 +3,18 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
+import torch
 from torch import Tensor, nn
 
 import acl_py
 from acl_py.torch import _survey
 from acl_py.torch._modules import Embedding, Linear, check_shape
+from acl_py.torch._replace import replace
 
 # A layer under the name of its module, a tensor under its own. One object may have several names.
 Parts: TypeAlias = Mapping[str, acl_py.Linear | Tensor]
+
+_ORIGINAL_FREQUENCIES = "original_inv_freq"
 
 
 def _is_embedding(module: nn.Module) -> bool:
@@ -82,9 +86,26 @@ def _slots(modules: dict[str, Any], new: dict[str, Any]) -> Iterator[tuple[str, 
             del kept[f"{name}.{inner}".rstrip(".")]
         kept.update(module.named_modules(prefix=name))
     for name, module in kept.items():
-        for attribute, tensor in {**module._parameters, **module._buffers}.items():
-            if tensor is not None:
-                yield f"{name}.{attribute}".lstrip("."), module, attribute, tensor
+        for attribute, tensor in _survey.own_tensors(module).items():
+            yield f"{name}.{attribute}".lstrip("."), module, attribute, tensor
+
+
+def _rotary_changes(modules: dict[str, Any], unused: dict[str, Any]) -> list[tuple[nn.Module, str, Tensor]]:
+    """transformers 4 keeps a rotary embedding's original frequencies in a plain attribute, and 5 in a buffer.
+
+    So a file may hold them or not, whichever version reads it. On the meta device they are worked out again.
+    """
+    changes = []
+    for name, module in modules.items():
+        present, key = getattr(module, _ORIGINAL_FREQUENCIES, None), f"{name}.{_ORIGINAL_FREQUENCIES}"
+        if not isinstance(present, Tensor):
+            continue
+        if key not in unused and present.is_meta and hasattr(module, "config"):
+            with torch.device("cpu"):
+                unused[key] = getattr(type(module)(module.config), _ORIGINAL_FREQUENCIES)
+        if key in unused and _ORIGINAL_FREQUENCIES in vars(module):
+            changes.append((module, _ORIGINAL_FREQUENCIES, unused.pop(key)))
+    return changes
 
 
 def _new_tensors(
@@ -97,7 +118,8 @@ def _new_tensors(
     for name, owner, attribute, old in slots:
         given = unused.pop(name, tied.get(old))
         # The model works out the buffers that a state_dict leaves out, unless it is on the meta device.
-        is_derived = attribute in owner._non_persistent_buffers_set and not old.is_meta
+        is_left_out = isinstance(owner, Linear) or attribute in owner._non_persistent_buffers_set
+        is_derived = is_left_out and not old.is_meta
         if is_derived and (given is None or given.shape != old.shape):
             continue
         if given is None:
@@ -112,6 +134,12 @@ def _new_tensors(
     return changes
 
 
+def install_layers(model: nn.Module, layers: Mapping[str, acl_py.Linear], biases: Mapping[str, Tensor | None]) -> None:
+    """Into a model that has all its other tensors already."""
+    modules = _survey.modules_of(model)
+    replace(model, _new_modules(modules, _layers_by_name(modules, layers), dict(biases)), {})
+
+
 def install(model: nn.Module, parts: Parts) -> None:
     """Tensors keep their types. A ValueError, which calls the source of `parts` "it", leaves the model as it was."""
     modules = _survey.modules_of(model)
@@ -120,10 +148,11 @@ def install(model: nn.Module, parts: Parts) -> None:
     for name, module in modules.items():
         if isinstance(module, Linear | Embedding) and name not in new and name.rpartition(".")[0] not in new:
             raise ValueError(f"it lacks a quantized {name}.weight")
-    changes = _new_tensors(modules, new, unused)
+    changes = _rotary_changes(modules, unused)
+    changes += _new_tensors(modules, new, unused)
     if unused:
         raise ValueError(f"it holds {next(iter(unused))}, which the model lacks")
-    _survey.replace(model, new)
+    replace(model, new, {})
     for owner, attribute, tensor in changes:
-        (owner._parameters if attribute in owner._parameters else owner._buffers)[attribute] = tensor  # type: ignore[assignment]
+        setattr(owner, attribute, tensor)
     model.eval()

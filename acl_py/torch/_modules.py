@@ -1,32 +1,39 @@
 """The modules. Pickles of whole models name this file, so it never moves."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
-from torch.compiler import is_compiling, is_dynamo_compiling, is_exporting
-from torch.jit import is_tracing  # type: ignore[attr-defined]
-from torch.overrides import has_torch_function_unary
+from torch.compiler import is_compiling, is_dynamo_compiling
 
 import acl_py
 from acl_py.torch import _handles, _operators
-from acl_py.torch._weight import QuantizedWeight
+from acl_py.torch._tracing import graph_may_outlive_model, is_eager
+from acl_py.torch._weight import READ_ONLY, ReadOnly, has_same_values
 
 LAYER_PREFIX = "layer."  # of a layer's arrays in a state_dict
-_is_transformed = torch._C._are_functorch_transforms_active
+SIZE_BUFFER = "_size"
 
 
-def _is_eager(x: Tensor) -> bool:
-    """Whether nothing records or redirects operations on `x`, so that the slow dispatcher can be left out."""
-    return not (is_compiling() or has_torch_function_unary(x) or is_tracing() or _is_transformed())
+def _stand_in(dtype: torch.dtype) -> Tensor:
+    """What a state_dict holds under the float weight's name.
+
+    transformers fills a missing weight at random, but refuses one of the wrong shape. So a loader that does not know
+    of our layers fails, rather than giving other weights.
+    """
+    return torch.zeros(1, dtype=dtype, device="cpu")
+
+
+def is_stand_in(shape: Sequence[int]) -> bool:
+    return tuple(shape) == (1,)
 
 
 class Linear(nn.Module):
     """An `acl_py.Linear` as a module, for inference on the CPU. Its result has the float type of its input."""
 
-    _like: Tensor
+    _label: str | None = None
 
     def __init__(self, layer: acl_py.Linear) -> None:
         if not isinstance(layer, acl_py.Linear):
@@ -34,16 +41,26 @@ class Linear(nn.Module):
         super().__init__()
         self.in_features, self.out_features = layer.in_features, layer.out_features
         self._hold(layer)
-        # It follows the model through `to`, and gives `weight`, `bias` and looked-up rows their type.
-        self.register_buffer("_like", torch.empty(0, dtype=torch.float32, device="cpu"), persistent=False)
+        # It follows the model through `to`, and gives `weight`, `bias` and looked-up rows their type. It is a
+        # parameter, because that is where other code looks for a module's type and device.
+        self._like = nn.Parameter(torch.empty(0, dtype=torch.float32, device="cpu"), requires_grad=False)
 
     def _hold(self, layer: acl_py.Linear) -> None:
         self._layer = layer
         self._name, self._handle = _handles.register(layer)
         self._bias = None if layer._bias is None else torch.from_numpy(layer._bias.copy())
+        # One byte, repeated: code that adds up a model's tensors then finds the layer's true size.
+        size = torch.zeros(1, dtype=torch.uint8, device="cpu").expand(layer.nbytes)
+        self.register_buffer(SIZE_BUFFER, size, persistent=False)
+        self._set_label(self._label)
+
+    def _set_label(self, label: str | None) -> None:
+        self._label = label
+        if label is not None:
+            _handles.labels[self._layer] = label
 
     def _graph_handle(self) -> Tensor:
-        return _handles.whole_handle(self._name) if is_exporting() or is_tracing() else self._handle
+        return _handles.whole_handle(self._name) if graph_may_outlive_model() else self._handle
 
     @property
     def layer(self) -> acl_py.Linear:
@@ -54,19 +71,27 @@ class Linear(nn.Module):
         """Read-only, shaped (out, in), and dequantized only if its values are used."""
         if is_dynamo_compiling():  # which cannot make the subclass, but drops operations whose results are not used
             return self._all_rows()
-        weight: Tensor = QuantizedWeight((self.out_features, self.in_features), self._like.dtype, self._all_rows)
-        return weight
+        return ReadOnly.lazy((self.out_features, self.in_features), self._like.dtype, self._all_rows)
 
     @property
     def bias(self) -> Tensor | None:
-        return None if self._bias is None else self._bias.to(self._like.dtype, copy=True)
+        if self._bias is None:
+            return None
+        values = self._bias.to(self._like.dtype, copy=True)
+        return values if is_compiling() or type(values) is not Tensor else ReadOnly.holding(values)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in ("weight", "bias"):
+            super().__setattr__(name, value)
+        elif not has_same_values(getattr(self, name), value):
+            raise RuntimeError(READ_ONLY)
 
     def _all_rows(self) -> Tensor:
         return self._look_up(torch.arange(self.out_features, device="cpu"))
 
     def _look_up(self, rows: Tensor) -> Tensor:
         _operators.check_device(rows)
-        if _is_eager(rows):
+        if is_eager(rows):
             return _operators.run_look_up(self._layer, rows).to(self._like.dtype)
         found: Tensor = _operators.look_up(rows, self._graph_handle(), self.in_features)
         return found.to(self._like.dtype)
@@ -76,12 +101,14 @@ class Linear(nn.Module):
             raise TypeError(f"input must be a tensor, not {type(input).__name__}")
         if isinstance(input, Tensor) and input.is_nested:
             return self._forward_nested(input)
-        if _is_eager(input):
-            if input.is_cpu and not input.requires_grad and forward_ad._current_level < 0:
+        if is_eager(input):
+            if forward_ad.unpack_dual(input).tangent is not None:
+                raise RuntimeError(_operators.NO_GRADIENTS)
+            if input.is_cpu and not input.requires_grad:
                 return _operators.run_linear(self._layer, input)
             # What only derives from parameters passes, until a backward pass reaches it.
             is_asked = input.requires_grad and input.is_leaf and not isinstance(input, nn.Parameter)
-            if (is_asked and torch.is_grad_enabled()) or forward_ad.unpack_dual(input).tangent is not None:
+            if is_asked and torch.is_grad_enabled():
                 raise RuntimeError(_operators.NO_GRADIENTS)
         if not isinstance(input, torch.fx.Proxy):
             _operators.check_device(input)
@@ -101,9 +128,12 @@ class Linear(nn.Module):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)  # type: ignore[no-untyped-call]
+        if "_like" in self._buffers:  # as the first release pickled it
+            self._like = nn.Parameter(self._like, requires_grad=False)
         self._hold(self._layer)
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        destination[prefix + "weight"] = _stand_in(self._like.dtype)
         for field, array in self._layer.to_arrays().items():
             destination[prefix + LAYER_PREFIX + field] = torch.from_numpy(array)
 
@@ -119,7 +149,8 @@ class Linear(nn.Module):
     ) -> None:
         start = prefix + LAYER_PREFIX
         arrays = {key.removeprefix(start): value for key, value in state.items() if key.startswith(start)}
-        unexpected += [key for key in state if key.startswith(prefix) and not key.startswith(start)]
+        others = _without_stand_in(state, prefix)
+        unexpected += [key for key in others if key.startswith(prefix) and not key.startswith(start)]
         if not arrays:
             missing.append(start + "weight")
             return
@@ -130,6 +161,18 @@ class Linear(nn.Module):
             errors.append(f"{start}*: {error}")
         else:
             self._hold(layer)
+
+
+class OutputLayer(Linear, nn.Linear):  # type: ignore[misc,override]
+    """The output layer of a model of transformers whose input embedding is in float.
+
+    `resize_token_embeddings` changes that embedding first, and then accepts no other class for the output layer. It
+    reads this one's weight, and puts a float layer in its place.
+    """
+
+
+def _without_stand_in(state: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+    return {key: value for key, value in state.items() if key != prefix + "weight" or not is_stand_in(value.shape)}
 
 
 def check_shape(layer: acl_py.Linear, shape: tuple[int, ...]) -> None:
@@ -164,6 +207,12 @@ class Embedding(nn.Module):
     def forward(self, input: Tensor) -> Tensor:
         rows, scale = self.table._look_up(input), self.embed_scale
         return rows if scale is None else rows * (scale.to(rows.dtype) if isinstance(scale, Tensor) else scale)
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        destination[prefix + "weight"] = _stand_in(self.table._like.dtype)
+
+    def _load_from_state_dict(self, state: Mapping[str, Any], prefix: str, *others: Any) -> None:
+        super()._load_from_state_dict(_without_stand_in(state, prefix), prefix, *others)
 
     def extra_repr(self) -> str:
         return f"{self.num_embeddings}, {self.embedding_dim}"

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 import acl_py
-from acl_py.torch._handles import layer_of
+from acl_py.torch._handles import labels, layer_of
 
 NO_GRADIENTS = "acl_py.torch is for inference, and gives no gradients: use torch.no_grad(), or the float model to train"
 
@@ -16,14 +16,36 @@ def check_device(tensor: Tensor) -> None:
         raise RuntimeError(f"acl_py.torch runs only on the CPU, but was given a tensor on {tensor.device}")
 
 
+def threads() -> int | None:
+    """PyTorch's limit, if it is below our own.
+
+    OpenMP cannot pass it on: a wheel has its own copy of that runtime, and each new thread starts without the limit.
+    """
+    limit = torch.get_num_threads()
+    return limit if limit < acl_py.get_num_threads() else None
+
+
+def _culprit(layer: acl_py.Linear, x: Tensor) -> str:
+    """Names the layer, and the first row of `x` that cannot be rounded if there is one."""
+    name = f"layer {labels[layer]}" if layer in labels else repr(layer)
+    if x.ndim < 2 or x.shape[-1] != layer.in_features or x.numel() == 0:
+        return name
+    peaks = x.abs().amax(-1).nan_to_num(torch.inf, torch.inf)
+    return f"{name}, row {[int(index) for index in torch.unravel_index(peaks.argmax(), peaks.shape)]}"
+
+
 def run_linear(layer: acl_py.Linear, x: Tensor) -> Tensor:
     """The result has the type of `x`, which must not be recording gradients."""
     dtype = x.dtype
-    if dtype is torch.float32:
-        return torch.from_numpy(layer(x.numpy()))
-    if not dtype.is_floating_point:
-        raise TypeError(f"x must hold floating-point numbers, not {dtype}")
-    return torch.from_numpy(layer(x.float().numpy())).type(dtype)
+    if dtype is not torch.float32:
+        if not dtype.is_floating_point:
+            raise TypeError(f"x must hold floating-point numbers, not {dtype}")
+        x = x.float()
+    try:
+        result = torch.from_numpy(layer(x.numpy(), threads=threads()))
+    except ValueError as error:
+        raise ValueError(f"{error} (in {_culprit(layer, x)})") from None
+    return result if dtype is torch.float32 else result.type(dtype)
 
 
 def run_look_up(layer: acl_py.Linear, rows: Tensor) -> Tensor:

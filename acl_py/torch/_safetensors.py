@@ -5,13 +5,14 @@ Its tensors are those of `state_dict` and the buffers that are left out of that.
 or tensor to the one under which it is stored.
 """
 
+import contextlib
 import json
 import os
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import safetensors
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 
@@ -20,9 +21,10 @@ from acl_py import _stored
 from acl_py.torch import _progress, _survey
 from acl_py.torch._install import Parts
 from acl_py.torch._modules import LAYER_PREFIX, Embedding, Linear
+from acl_py.torch._writer import write_in_turn
 
 
-def _parts_of(model: nn.Module) -> Parts:
+def parts_of(model: nn.Module) -> Parts:
     layers: dict[str, acl_py.Linear] = {}
     look_ups: dict[str, acl_py.Linear] = {}
     for name, module in _survey.modules_of(model).items():
@@ -33,33 +35,35 @@ def _parts_of(model: nn.Module) -> Parts:
     return {**layers, **look_ups, **_survey.tensors_of(model)}
 
 
+def _tensors(parts: Parts, names: Iterable[str]) -> Iterator[tuple[str, Tensor]]:
+    for name in names:
+        part = parts[name]
+        if isinstance(part, acl_py.Linear):
+            for field, array in part.to_arrays().items():
+                yield f"{name}.{LAYER_PREFIX}{field}", torch.from_numpy(array)
+        elif part.is_meta:
+            raise ValueError(f"{name} is on the meta device, so it has no values to save")
+        else:
+            yield name, part
+
+
 def write(model: nn.Module, path: Path) -> None:
-    parts = _parts_of(model)
-    tensors: dict[str, Tensor] = {}
+    parts = parts_of(model)
     first_names: dict[object, str] = {}
-    layers, aliases = [], {}
-    with _progress.shown("saving", parts) as names:
-        for name in names:
-            part = parts[name]
-            if first_names.setdefault(part, name) != name:
-                aliases[name] = first_names[part]
-            elif isinstance(part, acl_py.Linear):
-                layers.append(name)
-                for field, array in part.to_arrays().items():
-                    tensors[f"{name}.{LAYER_PREFIX}{field}"] = torch.from_numpy(array)
-            elif part.is_meta:
-                raise ValueError(f"{name} is on the meta device, so it has no values to save")
-            else:
-                # The library refuses views and tensors that share memory.
-                is_view = part.untyped_storage().nbytes() != part.nbytes or not part.is_contiguous()
-                is_shared = first_names.setdefault(part.data_ptr(), name) != name
-                tensors[name] = part.clone(memory_format=torch.contiguous_format) if is_view or is_shared else part
-        contents = {"format": _stored.FORMAT, "layers": layers, "aliases": aliases}
-        metadata = {f"acl_py_{key}": json.dumps(value) for key, value in contents.items()}
-        try:
-            safetensors.torch.save_file(tensors, path, {"format": "pt", **metadata})
-        except safetensors.SafetensorError as error:
-            raise OSError(f"cannot write {path.name}: {error}") from error
+    for name, part in parts.items():
+        first_names.setdefault(part, name)
+    contents = {
+        "format": _stored.FORMAT,
+        "layers": [name for part, name in first_names.items() if isinstance(part, acl_py.Linear)],
+        "aliases": {name: first_names[part] for name, part in parts.items() if first_names[part] != name},
+    }
+    metadata = {"format": "pt"} | {f"acl_py_{key}": json.dumps(value) for key, value in contents.items()}
+
+    def tensors() -> Iterator[tuple[str, Tensor]]:
+        with _progress.shown("saving", first_names.values()) as names:
+            yield from _tensors(parts, names)
+
+    write_in_turn(path, tensors, metadata)
 
 
 def _cause(path: Path, error: Exception) -> str:
@@ -70,7 +74,8 @@ def _cause(path: Path, error: Exception) -> str:
             return "it is cut short, before its first tensor"
         try:
             header = json.loads(file.read(min(start - 8, 10**8)))
-            ends = [(start + entry["data_offsets"][1], name) for name, entry in header.items() if "dtype" in entry]
+            filled = {name: entry for name, entry in header.items() if "dtype" in entry and 0 not in entry["shape"]}
+            ends = [(start + entry["data_offsets"][1], name) for name, entry in filled.items()]
             return f"it is cut short, in {min(end for end in ends if end[0] > size)[1]}"
         except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
             return f"it is not a sound safetensors file ({error})"
@@ -94,23 +99,36 @@ def _contents(metadata: dict[str, str]) -> tuple[list[str], dict[str, str]]:
     return layers, aliases
 
 
-def _read_parts(file: Any) -> Parts:
-    layers, aliases = _contents(file.metadata() or {})
-    fields: dict[str, dict[str, str]] = {name: {} for name in layers}
+def read_layer(name: str, files: Mapping[str, Any]) -> acl_py.Linear:
+    """`files` has the open file that holds each of the layer's arrays, by the array's whole name."""
+    start = f"{name}.{LAYER_PREFIX}"
+    try:
+        return acl_py.Linear.from_arrays({key.removeprefix(start): file.get_tensor(key) for key, file in files.items()})
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{start}*: {error}") from error
+
+
+def layer_name(key: str) -> str:
+    """The module that a tensor would belong to if it were one of a layer's arrays."""
+    return key.rpartition(f".{LAYER_PREFIX}")[0]
+
+
+def stored_layers(keys: Iterable[str]) -> list[str]:
+    """The quantized modules in a file that has no metadata of ours: one that was written from a state_dict."""
+    return [layer_name(key) for key in keys if key.endswith(f".{LAYER_PREFIX}format")]
+
+
+def _read_parts(file: Any, layers: list[str], aliases: dict[str, str]) -> dict[str, acl_py.Linear | Tensor]:
+    fields: dict[str, dict[str, Any]] = {name: {} for name in layers}
     parts: dict[str, acl_py.Linear | Tensor] = {}
     for key in file.offset_keys():
-        name, _, field = key.rpartition(f".{LAYER_PREFIX}")
-        if name in fields:
-            fields[name][field] = key
+        if layer_name(key) in fields:
+            fields[layer_name(key)][key] = file
         else:
             parts[key] = file.get_tensor(key).clone()  # the model must outlive the file
     with _progress.shown("loading", fields) as names:
         for name in names:
-            try:
-                arrays = {field: file.get_tensor(key) for field, key in fields[name].items()}
-                parts[name] = acl_py.Linear.from_arrays(arrays)
-            except (TypeError, ValueError) as error:
-                raise ValueError(f"{name}.{LAYER_PREFIX}*: {error}") from error
+            parts[name] = read_layer(name, fields[name])
     for alias, name in aliases.items():
         if name not in parts:
             raise ValueError(f"it lacks {name}")
@@ -118,9 +136,26 @@ def _read_parts(file: Any) -> Parts:
     return parts
 
 
-def read(path: Path) -> Parts:
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[Any]:
     try:
         with torch.device("cpu"), safetensors.safe_open(path, "pt") as file:
-            return _read_parts(file)
+            yield file
     except safetensors.SafetensorError as error:
         raise ValueError(_cause(path, error)) from error
+
+
+def read(path: Path) -> Parts:
+    """A file that `save` wrote."""
+    with opened(path) as file:
+        return _read_parts(file, *_contents(file.metadata() or {}))
+
+
+def read_state_dict(path: Path) -> Parts:
+    """A file that another library wrote from a state_dict."""
+    with opened(path) as file:
+        layers = stored_layers(file.keys())
+        parts = _read_parts(file, layers, {})
+    for name in layers:
+        parts.pop(f"{name}.weight", None)  # the stand-in
+    return parts

@@ -1,4 +1,4 @@
-"""What one forward pass shows of each layer's inputs."""
+"""What a sample shows of each layer's inputs."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -8,6 +8,12 @@ from torch import Tensor, nn
 
 _FLOAT_COLUMNS = 4
 _KEPT_ROWS = 128
+_FUNCTION_FORM = (
+    "sample can also be a function that runs the model, such as `lambda model: model.generate(**inputs)` or "
+    "`lambda model: model.encode(texts)`"
+)
+# What a model raises when its arguments are not the ones that it needs.
+_ARGUMENT_ERRORS = (TypeError, ValueError, RuntimeError, IndexError, KeyError, AttributeError)
 
 
 def _rows_of(x: Tensor) -> Tensor:
@@ -30,34 +36,47 @@ class Inputs:
             self._squares = squares if self._squares is None else self._squares + squares
             self._rows = rows[:: -(-len(rows) // _KEPT_ROWS)].clone()
 
-    def float_columns(self) -> list[int]:
+    def float_columns(self, name: str) -> list[int]:
         """The inputs with the largest mean square."""
         if self._squares is None:
             return []
         if not self._squares.isfinite().all():
-            raise ValueError("sample gives it NaN or infinity")
+            raise ValueError(f"cannot quantize {name}: sample gives it NaN or infinity")
         return sorted(self._squares.topk(min(_FLOAT_COLUMNS, len(self._squares) // 2)).indices.tolist())
 
     def error(self, weight: Tensor, bias: Tensor | None, quantized: nn.Module) -> float | None:
         """The norm of the difference from the float32 result, over that result's norm."""
         if self._rows is None:
             return None
-        exact = nn.functional.linear(self._rows, weight, None if bias is None else bias.float())
+        exact = nn.functional.linear(self._rows, weight.float(), None if bias is None else bias.float())
         return float((quantized(self._rows) - exact).norm() / exact.norm().clamp(min=torch.finfo().tiny))
 
 
+def _run(model: nn.Module, sample: Any) -> None:
+    if callable(sample):
+        sample(model)
+        return
+    try:
+        if isinstance(sample, Mapping):
+            model(**sample)
+        else:
+            model(*sample if isinstance(sample, tuple) else [sample])
+    except _ARGUMENT_ERRORS as error:
+        kind = next(kind for kind in _ARGUMENT_ERRORS if isinstance(error, kind))
+        raise kind(f"{type(model).__name__} failed on sample: {error}\n{_FUNCTION_FORM}") from error
+
+
 def watch(model: nn.Module, layers: Iterable[nn.Module], sample: Any) -> dict[nn.Module, Inputs]:
-    """Run `sample`, unless it is None, through the model in evaluation mode."""
+    """Run `sample` through the model in evaluation mode."""
+    if not isinstance(sample, Tensor | Mapping | tuple) and not callable(sample):
+        given = type(sample).__name__
+        raise TypeError(f"sample must be a tensor, a tuple or a dict of arguments, not {given}; {_FUNCTION_FORM}")
     inputs = {layer: Inputs() for layer in layers}
-    if sample is None:
-        return inputs
-    if not isinstance(sample, Tensor | Mapping | tuple):
-        raise TypeError(f"sample must be a tensor, a tuple or a dict of arguments, not {type(sample).__name__}")
     modes = {module: module.training for module in model.modules()}
     hooks = [layer.register_forward_pre_hook(hook, with_kwargs=True) for layer, hook in inputs.items()]
     try:
         model.eval()
-        model(**sample) if isinstance(sample, Mapping) else model(*sample if isinstance(sample, tuple) else [sample])
+        _run(model, sample)
     finally:
         for hook in hooks:
             hook.remove()

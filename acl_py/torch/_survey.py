@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from acl_py.torch._modules import Embedding, Linear
+from acl_py.torch._modules import SIZE_BUFFER, Embedding, Linear
 
 
 def check_model(model: object) -> None:
@@ -17,17 +17,34 @@ def modules_of(model: nn.Module) -> dict[str, Any]:
     return dict(model.named_modules(remove_duplicate=False))
 
 
+def own_tensors(module: nn.Module) -> dict[str, Tensor]:
+    """Those that hold values, without its children's."""
+    tensors = {
+        **dict(module.named_parameters(recurse=False, remove_duplicate=False)),
+        **dict(module.named_buffers(recurse=False, remove_duplicate=False)),
+    }
+    if isinstance(module, Linear):
+        del tensors[SIZE_BUFFER]
+    return tensors
+
+
 def tensors_of(model: nn.Module) -> dict[str, Tensor]:
     """Parameters and buffers under every name that they have, the buffers that a state_dict leaves out included."""
-    return {**dict(model.named_parameters(remove_duplicate=False)), **dict(model.named_buffers(remove_duplicate=False))}
+    return {
+        f"{name}.{attribute}".lstrip("."): tensor
+        for name, module in modules_of(model).items()
+        for attribute, tensor in own_tensors(module).items()
+    }
 
 
-def _is_from_transformers(module: nn.Module, ending: str) -> bool:
+def is_from_transformers(module: nn.Module, ending: str) -> bool:
     return type(module).__module__.startswith("transformers.") and type(module).__name__.endswith(ending)
 
 
 def is_float_layer(module: nn.Module) -> bool:
-    return isinstance(module, nn.Linear) or (_is_from_transformers(module, "Conv1D") and hasattr(module, "nf"))
+    if isinstance(module, Linear):
+        return False
+    return isinstance(module, nn.Linear) or (is_from_transformers(module, "Conv1D") and hasattr(module, "nf"))
 
 
 def weight_of(module: Any) -> Tensor:
@@ -52,14 +69,5 @@ def obstacle(module: Any, parent: nn.Module) -> str | None:
 def is_plain_embedding(module: nn.Module) -> bool:
     if not isinstance(module, nn.Embedding) or module.max_norm is not None:
         return False
-    is_scaled = _is_from_transformers(module, "ScaledWordEmbedding") and hasattr(module, "embed_scale")
+    is_scaled = is_from_transformers(module, "ScaledWordEmbedding") and hasattr(module, "embed_scale")
     return is_scaled or type(module).forward is nn.Embedding.forward
-
-
-def replace(model: nn.Module, modules: dict[str, nn.Module]) -> None:
-    for name, module in modules.items():
-        parent, _, child = name.rpartition(".")
-        owner = model.get_submodule(parent)
-        owner.register_module(child, module.train(owner.get_submodule(child).training))
-        if isinstance(owner, nn.TransformerEncoderLayer):
-            owner.activation_relu_or_gelu = 0  # turns off its fused path, which multiplies by `weight` in float

@@ -1,9 +1,12 @@
 """Real architectures with few, random weights."""
 
+import pytest
 from support import require_module
 
 torch, transformers = require_module("torch"), require_module("transformers")
 nn = torch.nn
+TRANSFORMERS_5 = int(transformers.__version__.partition(".")[0]) >= 5
+needs_transformers_5 = pytest.mark.skipif(not TRANSFORMERS_5, reason="CI also runs these tests on transformers 4")
 
 _DECODER = {"vocab_size": 99, "bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 0}
 _SIZES = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -21,7 +24,12 @@ class Encoder(nn.Module):
 
 def _llama():
     config = transformers.LlamaConfig(**_DECODER, **_SIZES, tie_word_embeddings=True)
-    return transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    option = "dtype" if TRANSFORMERS_5 else "torch_dtype"
+    return transformers.AutoModelForCausalLM.from_config(config, **{option: torch.bfloat16})
+
+
+def _untied():
+    return transformers.LlamaForCausalLM(transformers.LlamaConfig(**_DECODER, **_SIZES, tie_word_embeddings=False))
 
 
 def _gemma():
@@ -47,6 +55,7 @@ MODELS = {
         {"input_ids": IDS},
     ),
     "llama": (_llama, {"input_ids": IDS}),
+    "untied": (_untied, {"input_ids": IDS}),
     "gemma": (_gemma, {"input_ids": IDS}),
     "t5": (_t5, {"input_ids": IDS, "decoder_input_ids": IDS}),
     "bert": (

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import sys
 
@@ -9,6 +10,7 @@ from support import TESTS, require_module
 from acl_py.torch import load, quantize_, save
 
 safetensors = require_module("safetensors")
+require_module("safetensors.torch")
 X = torch.linspace(-1, 2, 140).reshape(2, 70)
 
 
@@ -123,12 +125,11 @@ def test_save_does_not_pretend_to_write_gguf(tmp_path):
 
 
 def test_an_interrupted_save_leaves_the_old_file(path, monkeypatch):
-    def write_half(tensors, draft, metadata):
-        draft.write_bytes(b"half")
+    def interrupt(file):
         raise KeyboardInterrupt
 
     whole = path.read_bytes()
-    monkeypatch.setattr(safetensors.torch, "save_file", write_half)
+    monkeypatch.setattr(os, "fsync", interrupt)
     with pytest.raises(KeyboardInterrupt):
         save(mlp(), path)
     assert path.read_bytes() == whole and list(path.parent.iterdir()) == [path]
