@@ -35,13 +35,13 @@ def too_few_selected(k: int, selected: int) -> ValueError:
     return ValueError(f"k must not exceed the {selected} vectors that where selects, but is {k}")
 
 
-def _corpus_size(queries: NDArray[Any], corpus: NDArray[Any] | PackedMatrix) -> int:
+def _corpus_size(queries: NDArray[Any], corpus: NDArray[Any] | PackedMatrix, is_packed: bool) -> int:
     for name, dtype in ("queries", queries.dtype), ("corpus", corpus.dtype):
         if dtype not in _BYTES:
             raise search_operand_error(name, dtype)
     if queries.ndim not in (1, 2):
         raise ValueError(f"queries must have shape (Q, D) or (D,), not {queries.shape}")
-    is_packed, depth = isinstance(corpus, PackedMatrix), queries.shape[-1]
+    depth = queries.shape[-1]
     shape = corpus.shape[::-1] if is_packed else corpus.shape
     if shape[1:] != (depth,):
         layout = f"({depth}, N), as pack(corpus.T) has" if is_packed else f"(N, {depth})"
@@ -49,10 +49,13 @@ def _corpus_size(queries: NDArray[Any], corpus: NDArray[Any] | PackedMatrix) -> 
     return shape[0]
 
 
-def read_search(queries: Any, corpus: Any, k: Any, metric: Any, corpus_scale: Any, where: Any) -> SearchArguments:
+def read_search(
+    queries: Any, corpus: Any, k: Any, metric: Any, corpus_scale: Any, where: Any, is_packed: bool = False
+) -> SearchArguments:
+    """`is_packed` says that the array `corpus` stands in for another back end's packed matrix, of shape (D, N)."""
     queries = read_operand("queries", queries)
     corpus = corpus if isinstance(corpus, PackedMatrix) else read_operand("corpus", corpus)
-    size = _corpus_size(queries, corpus)
+    size = _corpus_size(queries, corpus, is_packed or isinstance(corpus, PackedMatrix))
     k = checked_integer("k", k, 1, sys.maxsize)
     if k > size:
         raise ValueError(f"k must not exceed the {size} vectors of corpus, but is {k}")
