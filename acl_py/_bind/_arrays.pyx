@@ -9,8 +9,7 @@ from acl_py._engine._product cimport FLOAT32, INT8, MAX_BATCH_AXES, UINT8
 from acl_py._engine._rules cimport Addresses, addresses_of, meet
 from acl_py.runtime._integers cimport checked_integer
 
-from acl_py._bind import _slabs
-from acl_py._bind._advice import operand_error, unreadable_error
+from acl_py._bind import _advice, _slabs
 
 cnp.import_array()
 
@@ -26,6 +25,10 @@ cdef cnp.ndarray as_array(str name, value):
         return np.asarray(value)
     if hasattr(value, "toarray") and hasattr(value, "nnz"):
         raise TypeError(f"{name} must be dense, not a sparse {type(value).__name__}: call its toarray() first")
+    if type(value) is tuple and _advice.is_result_of_quantize(value):
+        raise _advice.quantize_tuple_error(name)
+    if hasattr(value, "__dask_graph__"):
+        value = _advice.computed_with_warning(name, value)
     try:
         # NumPy before 2.1 makes DLPack arrays read-only, so __array__ is better where both exist.
         if hasattr(value, "__array__"):
@@ -34,7 +37,7 @@ cdef cnp.ndarray as_array(str name, value):
             return np.asarray(memoryview(value))
         return np.from_dlpack(value) if hasattr(value, "__dlpack__") else np.asarray(value)
     except (TypeError, ValueError, BufferError, RuntimeError) as error:
-        raise unreadable_error(name, value, error) from error
+        raise _advice.unreadable_error(name, value, error) from error
 
 
 def read_array(str name, value):
@@ -127,7 +130,7 @@ cdef int element_of(str name, cnp.ndarray array, bint integer, bint floating) ex
         return INT8 if kind == cnp.NPY_INT8 else UINT8
     if floating and kind == cnp.NPY_FLOAT32 and cnp.PyArray_ISNOTSWAPPED(array):
         return FLOAT32
-    raise operand_error(name, array.dtype, integer, floating)
+    raise _advice.operand_error(name, array.dtype, integer, floating)
 
 
 cdef object dtype_of(Element element):
