@@ -6,7 +6,7 @@ import pytest
 from hosting import run_host
 from support import needs_openmp
 
-pytestmark = needs_openmp
+pytestmark = [needs_openmp, pytest.mark.llvm]
 
 
 def test_children_and_grandchildren_are_threaded():

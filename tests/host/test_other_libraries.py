@@ -13,6 +13,8 @@ from support import OnlyDLPack, missing, needs_openmp, require_module
 
 import acl_py
 
+pytestmark = pytest.mark.wheel
+
 USES = {
     "torch": "import torch; assert (torch.ones(300, 300) @ torch.ones(300, 300)).sum() == 300**3",
     "sklearn": "from sklearn.cluster import KMeans; assert len(set(KMeans(2, n_init=1).fit(a).labels_)) == 2",

@@ -12,6 +12,8 @@ from support import needs_openmp
 
 import acl_py
 
+pytestmark = pytest.mark.wheel
+
 
 def test_many_threads_share_one_packed_matrix(rng):
     b = oracle.full_range(rng, (300, 200), np.int8)

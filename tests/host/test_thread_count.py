@@ -13,6 +13,8 @@ from acl_py.runtime import Scheduler, Window
 from acl_py.runtime._cgroup import read_cpu_quota
 from acl_py.runtime._threads import has_openmp
 
+pytestmark = [pytest.mark.llvm, pytest.mark.serial]
+
 CPUS = min(len(os.sched_getaffinity(0)), read_cpu_quota() or 4096)
 REPORT = "import acl_py; check(); print(acl_py.get_num_threads(), team_size())"
 
