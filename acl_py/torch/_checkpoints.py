@@ -93,6 +93,9 @@ def _read(model: Any, files: dict[str, Any]) -> Stored:
         read = {stored: _safetensors.read_layer(stored, arrays[stored]) for stored in in_turn}
     layers = {name: read[stored] for name, stored in sources.items()}
     _add_tied(model, layers, in_float, set(stand_ins))
+    for name in sorted(stand_ins.keys() - layers.keys()):
+        if not is_stand_in(model.get_submodule(name).weight.shape):
+            raise ValueError(f"the checkpoint lacks the quantized layer of {name}")
     return Stored(layers, stand_ins)
 
 

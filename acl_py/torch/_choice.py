@@ -53,7 +53,7 @@ def _adapters(model: nn.Module) -> set[nn.Module]:
     """The modules whose tensors PEFT saves as an adapter. It would not find them in ours."""
     found: set[nn.Module] = set()
     for module in model.modules():
-        for name in getattr(module, "adapter_layer_names", ()):
+        for name in *getattr(module, "adapter_layer_names", ()), "modules_to_save":
             part = getattr(module, name, None)
             found.update(part.modules() if isinstance(part, nn.Module) else ())
         configs = vars(module).get("peft_config", {}).values()

@@ -30,7 +30,15 @@ def is_stand_in(shape: Sequence[int]) -> bool:
     return tuple(shape) == (1,)
 
 
-class Linear(nn.Module):
+class _ReadOnlyWeights(nn.Module):
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in ("weight", "bias"):
+            super().__setattr__(name, value)
+        elif not has_same_values(getattr(self, name), value):
+            raise RuntimeError(READ_ONLY)
+
+
+class Linear(_ReadOnlyWeights):
     """An `acl_py.Linear` as a module, for inference on the CPU. Its result has the float type of its input."""
 
     _label: str | None = None
@@ -80,12 +88,6 @@ class Linear(nn.Module):
         values = self._bias.to(self._like.dtype, copy=True)
         return values if is_compiling() or type(values) is not Tensor else ReadOnly.holding(values)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name not in ("weight", "bias"):
-            super().__setattr__(name, value)
-        elif not has_same_values(getattr(self, name), value):
-            raise RuntimeError(READ_ONLY)
-
     def _all_rows(self) -> Tensor:
         return self._look_up(torch.arange(self.out_features, device="cpu"))
 
@@ -97,7 +99,7 @@ class Linear(nn.Module):
         return found.to(self._like.dtype)
 
     def forward(self, input: Tensor) -> Tensor:
-        if not isinstance(input, Tensor | torch.fx.Proxy):
+        if not isinstance(input, (Tensor, torch.fx.Proxy)):  # torch.compile of old versions cannot trace a union
             raise TypeError(f"input must be a tensor, not {type(input).__name__}")
         if isinstance(input, Tensor) and input.is_nested:
             return self._forward_nested(input)
@@ -180,7 +182,7 @@ def check_shape(layer: acl_py.Linear, shape: tuple[int, ...]) -> None:
         raise ValueError(f"its weight has shape {(layer.out_features, layer.in_features)}, but the model's has {shape}")
 
 
-class Embedding(nn.Module):
+class Embedding(_ReadOnlyWeights):
     """Looks its rows up in a `Linear`: the output layer that it is tied to, or else a child of its own."""
 
     table: Linear

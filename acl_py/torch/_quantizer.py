@@ -55,8 +55,9 @@ def _ignore_as_unexpected(model: Any, names: Iterable[str]) -> None:
     body = f"{model.base_model_prefix}."  # A file from a model without a head lacks this prefix.
     modules = "|".join(re.escape(name.removeprefix(body)) for name in names)
     patterns = rf"\.{re.escape(LAYER_PREFIX)}[a-z_]+$", rf"(^|\.)({modules})(\.table)?\.weight$"
-    ignored = model._keys_to_ignore_on_load_unexpected or set()
-    model._keys_to_ignore_on_load_unexpected = type(ignored)([*ignored, *patterns])
+    ignored = model._keys_to_ignore_on_load_unexpected
+    kind = set if isinstance(ignored, set) else list  # Earlier releases of version 5 need a list.
+    model._keys_to_ignore_on_load_unexpected = kind([*(ignored or ()), *patterns])
 
 
 class _Quantizer(HfQuantizer):

@@ -19,8 +19,17 @@ def is_eager(x: Tensor) -> bool:
     return not (is_compiling() or has_torch_function_unary(x) or is_tracing() or _is_transformed() or _is_profiled())
 
 
-def graph_may_outlive_model() -> bool:
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _is_exporting() -> bool:
+    """torch.compile calls this rather than tracing it. Up to 2.10 it takes a traced `is_exporting()` to be true."""
     if hasattr(torch.compiler, "is_exporting"):
-        return torch.compiler.is_exporting() or is_tracing()
-    # Before 2.7, PyTorch does not tell an export from a compilation.
-    return is_compiling() or is_tracing()
+        return torch.compiler.is_exporting()
+    # PyTorch 2.6 has no public way to ask. Only an export compiles without Dynamo, and Dynamo knows why it runs.
+    from torch._dynamo import symbolic_convert
+
+    tracer = getattr(symbolic_convert.tls, "current_tx", None)
+    return is_compiling() if tracer is None else bool(tracer.export)
+
+
+def graph_may_outlive_model() -> bool:
+    return _is_exporting() or is_tracing()

@@ -1,6 +1,7 @@
 """GGUF files of random weights, written by the `gguf` package."""
 
 import numpy as np
+import pytest
 from support import require_module
 
 gguf = require_module("gguf")
@@ -13,6 +14,8 @@ HALVES |= {"Q2_K": [80, 82], "Q3_K": [108], "IQ4_XS": [0], "MXFP4": []}
 
 def random_blocks(rng, kind, *shape):
     """Every bit is random, except that the floats are finite."""
+    if kind == "MXFP4" and not hasattr(gguf.GGMLQuantizationType, kind):
+        pytest.skip("the oldest gguf, which CI also tests, lacks this type")
     count, size = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[kind]]
     blocks = rng.integers(0, 256, (*shape[:-1], shape[-1] // count, size), np.uint8)
     for start in HALVES.get(kind, []):

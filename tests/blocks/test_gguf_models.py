@@ -16,7 +16,7 @@ SIZES |= {"num_attention_heads": 4, "num_key_value_heads": 2, "initializer_range
 LLAMA_3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 LLAMA_3 |= {"original_max_position_embeddings": 64}
 LONG_ROPE = {"rope_type": "longrope", "short_factor": [2.0] * 8, "long_factor": [4.0] * 8}
-LONG_ROPE |= {"original_max_position_embeddings": 64}
+LONG_ROPE |= {"factor": 32.0, "original_max_position_embeddings": 64}
 TOKENS = torch.arange(20)[None] * 3
 
 

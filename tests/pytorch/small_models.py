@@ -57,7 +57,7 @@ MODELS = {
     "llama": (_llama, {"input_ids": IDS}),
     "untied": (_untied, {"input_ids": IDS}),
     "gemma": (_gemma, {"input_ids": IDS}),
-    "t5": (_t5, {"input_ids": IDS, "decoder_input_ids": IDS}),
+    "t5": (_t5, {"input_ids": IDS, "decoder_input_ids": IDS, "use_cache": False}),
     "bert": (
         lambda: transformers.BertForMaskedLM(transformers.BertConfig(vocab_size=99, **_SIZES)),
         {"input_ids": IDS},

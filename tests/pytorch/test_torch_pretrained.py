@@ -177,10 +177,10 @@ def test_a_damaged_or_float_folder_is_refused(tmp_path):
     quantize_(model)
     model.save_pretrained(tmp_path)
     whole = {key: value.clone() for key, value in safetensors.load_file(tmp_path / "model.safetensors").items()}
-    for lost, message in ("lm_head.layer.scale", r"lm_head\.layer.*scale"), ("lm_head.layer.", "mismatch"):
+    for lost, message in ("lm_head.layer.scale", r"lm_head\.layer.*scale"), ("lm_head.layer.", "lacks.*lm_head"):
         kept = {key: value for key, value in whole.items() if lost not in key}
         safetensors.save_file(kept, tmp_path / "model.safetensors", {"format": "pt"})
-        with pytest.raises((RuntimeError, ValueError), match=message):
+        with pytest.raises(ValueError, match=message):
             type(model).from_pretrained(tmp_path)
         with pytest.raises(ValueError, match=message):
             load(build("gpt2"), tmp_path)
