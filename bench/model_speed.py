@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
@@ -117,6 +118,30 @@ def _private_bytes() -> int:
     return 1024 * int(Path("/proc/self/status").read_text().partition("RssAnon:")[2].split()[0])
 
 
+def _with_peak(work: Callable[[], object]) -> tuple[Any, float, int]:
+    """Its result, its seconds, and the most memory that it added."""
+    sizes, start = [_private_bytes()], time.perf_counter()
+    with ThreadPoolExecutor(1) as pool:
+        working = pool.submit(lambda: (work(), time.perf_counter() - start))
+        while wait([working], timeout=0.002).not_done:
+            sizes.append(_private_bytes())
+    return *working.result(), max(*sizes, _private_bytes()) - sizes[0]
+
+
+def config(options: argparse.Namespace) -> None:
+    """Quantizing while loading, and saving the result. The checkpoint is bfloat16, so each float32 weight is a copy."""
+    settings = AutoConfig.from_pretrained(REPOSITORY)
+    with torch.device("meta"):
+        largest = max(tensor.numel() * 4 for tensor in AutoModelForCausalLM.from_config(settings).parameters())
+    read = partial(AutoModelForCausalLM.from_pretrained, REPOSITORY, dtype=torch.float32)
+    model, _, peak = _with_peak(partial(read, quantization_config=acl_py.torch.Config()))
+    result = model.get_memory_footprint()
+    print(f"the result has {result / 1e6:.0f} MB, and its largest layer had {largest / 1e6:.0f} MB in float")
+    print(f"Config: a peak of {peak / 1e6:.0f} MB")
+    with tempfile.TemporaryDirectory() as folder:
+        print(f"save: a peak of {_with_peak(partial(acl_py.torch.save, model, Path(folder, 'model')))[2] / 1e6:.0f} MB")
+
+
 def load(options: argparse.Namespace) -> None:
     """It measures in a new process, whose heap holds no freed weights."""
     if not options.file:
@@ -126,19 +151,13 @@ def load(options: argparse.Namespace) -> None:
         return
     with torch.device("meta"):
         model = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(REPOSITORY))
-    sizes, start = [_private_bytes()], time.perf_counter()
-    with ThreadPoolExecutor(1) as pool:
-        loading = pool.submit(lambda: (acl_py.torch.load(model, options.file), time.perf_counter() - start)[1])
-        while wait([loading], timeout=0.01).not_done:
-            sizes.append(_private_bytes())
-    seconds = loading.result()
-    sizes.append(_private_bytes())
+    _, seconds, peak = _with_peak(partial(acl_py.torch.load, model, options.file))
     size = Path(options.file).stat().st_size
-    print(f"loading {size / 1e6:.0f} MB: {seconds:.2f} s, {(max(sizes) - sizes[0]) / size:.2f} × the file in memory")
+    print(f"loading {size / 1e6:.0f} MB: {seconds:.2f} s, {peak / size:.2f} × the file in memory")
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (tokens, call, load)}
+    parts = {part.__name__: part for part in (tokens, call, load, config)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])

@@ -4,7 +4,9 @@ While transformers loads the other tensors, each module that is to be replaced s
 aside: it is a plain attribute on the meta device, which transformers neither loads nor fills at random.
 """
 
+import ctypes
 import re
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -48,6 +50,12 @@ def _set_aside(module: nn.Module, attribute: str, dtype: torch.dtype) -> None:
     tensor._is_hf_initialized = True  # type: ignore[attr-defined]
     delattr(module, attribute)
     setattr(module, attribute, tensor)
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps the holes that float weights leave between our layers, which would add up to twice the result."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _ignore_as_unexpected(model: Any, names: Iterable[str]) -> None:
@@ -119,6 +127,7 @@ class _Quantizer(HfQuantizer):
 
     def convert(self, tensors: dict[str, Any], model: Any, missing_keys: set[str], **kwargs: Any) -> dict[str, Any]:
         """Quantize the weights that have just been read, and return the tensors that transformers should still set."""
+        _return_freed_memory()
         left = {}
         for key, value in tensors.items():
             weight: Tensor = value[0] if isinstance(value, list) else value
