@@ -1,4 +1,4 @@
-"""Every entry point that exists only for tests and benchmarks. None is for use from several threads at once."""
+"""Entry points that exist only for tests and benchmarks. None is for use from several threads at once."""
 
 from types import SimpleNamespace
 
@@ -7,55 +7,124 @@ from libc.string cimport memset
 
 from acl_py._bind._packed_matrix cimport PackedMatrix
 from acl_py._engine cimport _observer
+from acl_py._engine._observer cimport ENDS_RESHAPING, RingStep
 from acl_py._engine._pack cimport packed_outlier_count
-from acl_py._engine._plan cimport TINY, Plan
+from acl_py._engine._parts cimport Part, Rectangle, depths_of, next_rectangle, part_in
+from acl_py._engine._plan cimport ANY_ROUTE, BATCHES, RING, TINY, Plan, Wishes, make_plan
 from acl_py._engine._product cimport INT8, A, B, Product, Sink, Tile, View, product_init
 from acl_py._engine._run cimport Options, plain_options, run_product
-from acl_py._ukernels._contract cimport ACL_SLACK, a_bytes, acl_method, acl_strip, b_bytes, depth_unit
-from acl_py._ukernels._isa cimport Machine, machine
+from acl_py._ukernels._contract cimport (
+    ACL_SLACK,
+    a_bytes,
+    acl_method,
+    acl_strip,
+    acl_unit_state,
+    b_bytes,
+    depth_unit,
+    enter_method,
+    leave_method,
+)
+from acl_py._ukernels._isa cimport Cache, Machine, machine
 from acl_py.runtime._memory cimport pool_return, pool_take
+from acl_py.runtime._scheduler cimport count_parts, part_of
 from acl_py.runtime._status cimport OK, Status, raise_for
+from acl_py.runtime._window cimport Extent
 
 from acl_py._ukernels import _isa
 
 select_isa = _isa.select_isa
 
-cdef tuple _ROUTES = (None, "tiny", "in place", "grid", "ring")
-cdef tuple _A_SOURCES = ("in place", "by strip", "by block", "kept")
-cdef list _plans = [], _reshapings = []
-cdef bint _runs
+# These follow the enums in _plan.pxd.
+cdef tuple _ROUTE_NAMES = (None, "tiny", "small", "in place", "in place", "grid", "ring")
+cdef tuple _A_SOURCES = ("in place", "by strip", "by block", "kept", "shared")
+cdef tuple _DESTINATIONS = ("into C", "finished", "merged", "carried", "widened")
+ROUTES = tuple(dict.fromkeys(_ROUTE_NAMES[1:]))
+
+cdef list _plans = []
+cdef list _reshapings = []
+cdef bint _computes, _lists_pieces
+cdef object _thread_counts = None  # While `plans_for` is at work.
 
 
-cdef bint _note_plan(const Product* product, const Plan* plan) noexcept with gil:
-    cdef bint is_tiny = plan.route == TINY
-    _plans.append(SimpleNamespace(
-        route=_ROUTES[<int>plan.route],
+cdef object _describe(const Product* product, const Plan* plan):
+    described = SimpleNamespace(
+        route=_ROUTE_NAMES[<int>plan.route],
         method=plan.method.name.decode(),
         threads=plan.threads,
         blocks=(plan.rows, plan.cols, plan.depth),
         depth_blocks=plan.depth_blocks,
-        parts=(1, 1, 1) if is_tiny else (plan.split.parts[0], plan.split.parts[1], plan.split.parts[2]),
         a_source=_A_SOURCES[<int>plan.a_source],
-        shape=(plan.rows, plan.cols, plan.depth) if is_tiny else (product.m, product.n, product.k),
-        batches=1 if is_tiny else product.batches,
-        is_swapped=not is_tiny and product.is_swapped,
-        is_symmetric=not is_tiny and product.is_symmetric,
-        is_wide=not is_tiny and product.wide,
+        destination=_DESTINATIONS[<int>plan.destination],
+        shares_rows=plan.shares_rows,
+        rings=plan.ring if plan.route == RING else None,
         scratch=plan.scratch.size,
-    ))
-    return _runs
+        shared_scratch=plan.ring.count * plan.scratch.shared_size,
+        seconds=1e-9 * plan.nanoseconds,
+    )
+    if plan.route == TINY:  # It has no Product, and no window.
+        vars(described).update(shape=described.blocks, batches=1, parts=(1, 1, 1), slices=1, is_swapped=False,
+                               is_symmetric=False, is_wide=False)
+        return described
+    parts = [plan.split.parts[dimension] for dimension in range(<int>BATCHES + 1)]
+    if plan.has_rows_first:
+        parts[:2] = parts[1::-1]
+    vars(described).update(
+        shape=(product.m, product.n, product.k),
+        batches=product.batches,
+        parts=tuple(parts),
+        slices=plan.slices,
+        is_swapped=product.is_swapped,
+        is_symmetric=product.is_symmetric,
+        is_wide=product.wide,
+    )
+    return described
 
 
-cdef void _note_reshaping(int64_t block, int thread_id) noexcept with gil:
-    _reshapings.append((block, thread_id))
+cdef list _pieces_of(const Product* product, const Plan* plan):
+    cdef Extent window
+    cdef Part part
+    cdef Rectangle rectangle
+    pieces = []
+    for index in range(count_parts(&plan.window, &plan.split)):
+        window = part_of(&plan.window, &plan.split, index)
+        part = part_in(plan, &window)
+        depths = depths_of(plan, product, part.slice)
+        rectangle.bands_seen = rectangle.width_seen = 0
+        while next_rectangle(plan, product, &part, &rectangle):
+            pieces.append((index, part.batches.start, part.batches.end, rectangle.rows.start, rectangle.rows.end,
+                           rectangle.cols.start, rectangle.cols.end, depths.start, depths.end))
+    return pieces
 
 
-cdef object _observe(bint runs, function, args, keywords):
-    global _runs
-    cdef _observer.Observer observer = _observer.Observer(_note_plan, _note_reshaping)
+cdef bint _note_plan(const Product* product, const Plan* plan) noexcept with gil:
+    cdef Wishes wishes = Wishes(ANY_ROUTE, 0, 0)
+    cdef Plan other
+    if _thread_counts is None:
+        _plans.append(_describe(product, plan))
+    elif plan.route != TINY:
+        for threads in _thread_counts:
+            make_plan(&other, product, &wishes, machine(), threads)
+            _plans.append(_describe(product, &other))
+            if _lists_pieces:
+                _plans[-1].pieces = _pieces_of(product, &other)
+    return _computes
+
+
+cdef void _note_ring_step(RingStep step, int64_t block, Py_ssize_t claim, int thread_id) noexcept nogil:
+    if step == ENDS_RESHAPING:
+        with gil:
+            _reshapings.append((block, thread_id))
+
+
+cdef object _observe(bint computes, function, args, keywords):
+    global _computes
+    cdef _observer.Observer observer
+    observer.planned = _note_plan
+    observer.ring_step = _note_ring_step
     _plans.clear()
     _reshapings.clear()
-    _runs, _observer.observer = runs, &observer
+    _computes = computes
+    _observer.observer = &observer
     try:
         return function(*args, **keywords)
     finally:
@@ -65,8 +134,8 @@ cdef object _observe(bint runs, function, args, keywords):
 def explain(function, /, *args, **keywords):
     """Return the plan of the one product that the call would compute, without computing it.
 
-    `shape` (M, N, K) and `batches` are what is left after folding and swapping; `blocks` is along M, N and K, and
-    `parts` along the window's columns, rows and batches.
+    `shape` (M, N, K) and `batches` are what is left after folding and swapping. `blocks` is along M, N and K, and
+    `parts` along the window's columns, rows and batches. `seconds` is the time model's estimate.
     """
     _observe(False, function, args, keywords)
     if len(_plans) != 1:
@@ -74,18 +143,45 @@ def explain(function, /, *args, **keywords):
     return _plans[0]
 
 
+def plans_for(thread_counts, function, /, *args, bint with_pieces=False, **keywords):
+    """Return the plan of the call's one product for each of those numbers of threads, and hire none of them.
+
+    `with_pieces` gives each plan a list `pieces`. For each rectangle of each part, it has the part's index, and then
+    the start and the end of its batches, its rows, its columns and its K.
+    """
+    global _thread_counts, _lists_pieces
+    _lists_pieces = with_pieces
+    _thread_counts = counts = list(thread_counts)
+    try:
+        _observe(False, function, args, {**keywords, "threads": 1})
+    finally:
+        _thread_counts = None
+    if len(_plans) != len(counts):
+        raise ValueError("the call does not compute exactly one product that has a plan")
+    return list(_plans)
+
+
 def traced(function, /, *args, **keywords):
     """Make the call. Return its result, its products' plans, and the (block, thread) of each reshaping by a ring."""
     return _observe(True, function, args, keywords), list(_plans), list(_reshapings)
 
 
-def set_cache_sizes(Py_ssize_t l1, Py_ssize_t l2):
-    """Plan for these sizes from now on. Returns the previous ones."""
+def set_cache_sizes(Py_ssize_t l1, Py_ssize_t l2, int sharers=1):
+    """Plan for these sizes from now on, with each cache shared by that many CPUs. Returns the previous arguments."""
     cdef Machine* changed = <Machine*>machine()
-    if min(l1, l2) < 4096:
-        raise ValueError("l1 and l2 must be at least 4096")
-    previous = changed.l1.size, changed.l2.size
-    changed.l1.size, changed.l2.size = l1, l2
+    if min(l1, l2) < 4096 or sharers < 1:
+        raise ValueError("l1 and l2 must be at least 4096, and sharers at least 1")
+    previous = changed.l1.size, changed.l2.size, changed.l2.sharers
+    changed.l1 = Cache(l1, sharers)
+    changed.l2 = Cache(l2, sharers)
+    return previous
+
+
+def set_rates(dict rates):
+    """Plan with these rates from now on. Returns the previous ones."""
+    cdef Machine* changed = <Machine*>machine()
+    cdef dict previous = changed.rates
+    changed.rates = rates
     return previous
 
 
@@ -109,16 +205,23 @@ def repeat_inner_loop(PackedMatrix matrix not None, Py_ssize_t repeats):
     cdef Py_ssize_t operands = depth // unit * unit_bytes + ACL_SLACK
     cdef char* memory = pool_take(NULL, operands + 4 * method.mr * method.nr * panels)
     cdef acl_strip strip
+    cdef acl_unit_state saved
     if not memory:
         raise MemoryError
     memset(memory, 0, operands)
     memset(&strip, 0, sizeof(strip))
-    strip.method, strip.b, strip.a = method, memory, memory + method.nr * b_bytes(method, depth)
-    strip.a_stride, strip.rows, strip.panels, strip.depth = a_bytes(method, depth), method.mr, panels, depth
-    strip.acc, strip.acc_stride = memory + operands, method.nr * panels
+    strip.method = method
+    strip.b = memory
+    strip.a = memory + method.nr * b_bytes(method, depth)
+    strip.a_stride = a_bytes(method, depth)
+    strip.rows, strip.panels, strip.depth = method.mr, panels, depth
+    strip.acc = memory + operands
+    strip.acc_stride = method.nr * panels
     with nogil:
+        enter_method(method, &saved)
         for _repeat in range(repeats):
             method.multiply(&strip)
+        leave_method(method, &saved)
     pool_return(NULL, memory)
     return 2 * repeats * method.mr * method.nr * panels * depth
 
@@ -134,7 +237,7 @@ cdef Status _discard(Sink* sink, const Tile* tile, int thread_id) noexcept nogil
 def discard_product(a, PackedMatrix b not None, int threads):
     """Compute `a @ b` of an int8 matrix and throw its tiles away."""
     cdef Options options = plain_options(threads, True)
-    cdef Sink sink = Sink(_begin_nothing, _discard, NULL)
+    cdef Sink sink = Sink(_begin_nothing, _discard, 0, 0)
     cdef Product product
     if a.dtype != "int8" or a.shape[1:] != (b.packed.k,) or b.dtype.itemsize != 1 or b.ndim != 2:
         raise ValueError("a must be an int8 matrix, and b an 8-bit one that fits it")

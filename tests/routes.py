@@ -34,7 +34,7 @@ class Route(NamedTuple):
             return "tiny" if function is acl_py.matmul and given <= {"out"} else "grid"
         if self.name == "small":
             varies = any(np.size(arguments.get(name, 0)) > 1 for name in ("a_zero_point", "b_zero_point"))
-            return "grid" if function is acl_py.gemm or varies or plan.is_wide else "in place"
+            return "grid" if function is acl_py.gemm or varies or plan.is_wide else "small"
         return "grid" if self.name == "ring" and plan.threads == 1 else self.name
 
     def _run(self, function, a, b, arguments):

@@ -61,7 +61,7 @@ def test_small_products_of_every_size(isa, rng, a_order, b_order):
             expected = frame.copy()
             expected[1:-1, :, :n] = product(a, b, **arguments)
             _, plan = planned(acl_py.matmul, a, b, out=frame[1:-1, :, :n], **arguments)
-            assert plan.route == "in place" or n * k > 64
+            assert plan.route in ("small", "in place") or n * k > 64
             assert np.array_equal(frame, expected), (m, n, k, types)
 
 
@@ -73,7 +73,7 @@ def test_many_or_long_small_products(isa, rng, shape):
     for threads in 1, 3:
         assert_same(acl_py.matmul(a, b, threads=threads), true)
         result, plan = planned(acl_py.matmul, a, b, bias=bias, threads=threads)
-        assert plan.route == "in place"
+        assert plan.route == "small"
         assert_same(result, true + bias)
         assert_same(acl_py.matmul(a, b, stage=Requantize(0.01), threads=threads), requantize(true, 0.01), np.int8)
 

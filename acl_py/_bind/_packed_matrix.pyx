@@ -5,8 +5,9 @@ import numpy as np
 cimport cython
 
 from acl_py._bind._arrays cimport as_operand, dtype_of, element_of, set_batch_shape, set_batch_strides
-from acl_py._engine._pack cimport packed_create, packed_free, packed_nbytes, packed_restore
+from acl_py._engine._pack cimport packed_create, packed_free, packed_nbytes
 from acl_py._engine._product cimport B, Element, View, product_init
+from acl_py._engine._unpack cimport unpack_all
 from acl_py.runtime._status cimport Status, raise_for
 from acl_py.runtime._threads cimport checked_threads
 
@@ -101,7 +102,7 @@ cdef class PackedMatrix:
         cdef char* data = plain.data
         cdef Status status
         with nogil:
-            status = packed_restore(&self.packed, data)
+            status = unpack_all(&self.packed, data)
         raise_for(status)
         return plain
 

@@ -29,7 +29,7 @@ cdef _status.Status _pass_tile(_product.Sink* sink, const _product.Tile* tile, i
 cdef int _matmul_tiles(
     const Matrix* a, Right b, int dtype, TileCallback callback, void* context, const MatmulOptions* given
 ) noexcept nogil:
-    cdef Tiling tiling = Tiling(_product.Sink(_begin_tiles, _pass_tile, NULL), callback, context, dtype,
+    cdef Tiling tiling = Tiling(_product.Sink(_begin_tiles, _pass_tile, 0, 0), callback, context, dtype,
                                 acl_get_float_mode(), OK)
     cdef MatmulOptions options = matmul_options()
     cdef Call call

@@ -1,16 +1,19 @@
 from acl_py._engine._heap cimport Heap
-from acl_py._engine._product cimport Sink
+from acl_py._engine._product cimport Sink, SquaresWanted
 from acl_py._engine._search cimport Search
 
 
 # A Sink that keeps the best k hits of each query, in a heap for each thread.
 cdef struct Best:
     Sink sink
+    SquaresWanted squares_wanted  # for the product
     const Search* search
-    bint corpus_is_a  # so that the rows of a tile are its vectors, and the columns are queries
+    bint corpus_is_a  # If so, the rows of a tile are its vectors, and the columns are queries.
     int threads
-    char* memory      # for deallocate()
+    char* memory      # It starts with a byte for each thread, which says whether it has seen a tile. Deallocate it.
+    char* keepers
     Py_ssize_t keeper_size
 
 cdef void best_init(Best* best, const Search* search, bint corpus_is_a) noexcept nogil
+# Returns NULL for a thread that saw no tile, but never for thread 0.
 cdef Heap* best_heap(const Best* best, int thread_id, Py_ssize_t query) noexcept nogil

@@ -3,7 +3,7 @@ candidates that may enter its heap are scored exactly."""
 
 from libc.math cimport INFINITY, fabsf, isnan
 from libc.stdint cimport int32_t, int64_t, uint16_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from acl_py._engine._heap cimport Hit, heap_offer
 from acl_py._engine._product cimport Tile, View
@@ -28,55 +28,72 @@ from acl_py.runtime._status cimport NO_MEMORY, NOT_FINITE, OK, Status
 
 
 cdef enum:
-    RUN = 4096  # the most lines of a tile that are taken at a time
+    MOST_LINES = 4096  # of a tile, that are taken at a time
     UNKNOWN = -1
+    # A heap of k takes in about k * (1 + ln(n / k)) of n random hits, and the sort then takes k out of it.
+    HEAP_STEPS_PER_HIT = 7
 
-# One thread's state. It describes a run of `count` vectors from `first`, which later tiles often share.
+# One thread's state.
 cdef struct Keeper:
-    Py_ssize_t first, count
-    bint was_given_squares  # of the next vectors
+    # For each query.
     Heap* heaps
-    int64_t* query_squares  # UNKNOWN until one is needed
+    int64_t* query_squares  # Each is UNKNOWN until it is needed.
     float* bars
-    float[RUN + ACL_MERGE_OVERREAD] terms  # NaN for a vector that the mask leaves out
-    int32_t[RUN] squares
-    int64_t[RUN] wide_squares
-    uint16_t[RUN] found
+    # It describes `count` vectors from `first`, which later tiles often share.
+    Py_ssize_t first, count
+    bint was_given_squares  # The in-place route has left those of the next vectors in `squares`.
+    float[MOST_LINES + ACL_MERGE_OVERREAD] terms  # A vector that the mask leaves out has NaN.
+    int32_t[MOST_LINES] squares
+    int64_t[MOST_LINES] wide_squares
+    uint16_t[MOST_LINES] found
+
+
+cdef void _set_up(Keeper* keeper, const Search* search) noexcept nogil:
+    """Its arrays follow it in memory."""
+    cdef Py_ssize_t queries = search.queries.count
+    cdef Py_ssize_t query
+    keeper.first = keeper.count = 0
+    keeper.was_given_squares = False
+    keeper.heaps = <Heap*>(keeper + 1)
+    cdef Hit* hits = <Hit*>(keeper.heaps + queries)
+    keeper.query_squares = <int64_t*>(hits + queries * search.k)
+    keeper.bars = <float*>(keeper.query_squares + queries)
+    for query in range(queries):
+        keeper.heaps[query] = Heap(hits + query * search.k, 0)
+        keeper.query_squares[query] = UNKNOWN if needs_norms(search.metric) else 0
+        keeper.bars[query] = -INFINITY
+    for query in range(queries, queries + ACL_MERGE_OVERREAD):
+        keeper.bars[query] = INFINITY
 
 
 cdef inline Keeper* _keeper(const Best* best, int thread_id) noexcept nogil:
-    return <Keeper*>(best.memory + thread_id * best.keeper_size)
+    """Each thread sets up its own, because the caller would take too long over those of a large team."""
+    cdef Keeper* keeper = <Keeper*>(best.keepers + thread_id * best.keeper_size)
+    if not best.memory[thread_id]:
+        _set_up(keeper, best.search)
+        best.memory[thread_id] = True
+    return keeper
 
 
 cdef Heap* best_heap(const Best* best, int thread_id, Py_ssize_t query) noexcept nogil:
-    return _keeper(best, thread_id).heaps + query
+    return _keeper(best, thread_id).heaps + query if best.memory[thread_id] else NULL
 
 
 cdef Status _begin(Sink* sink, int threads) noexcept nogil:
     cdef Best* best = <Best*>sink
-    cdef Py_ssize_t queries = best.search.queries.count, k = best.search.k, query
-    cdef Keeper* keeper
-    cdef Hit* hits
-    cdef int thread
-    if <double>threads * queries * k > 2.0 ** 56:
+    cdef Py_ssize_t queries = best.search.queries.count
+    cdef Py_ssize_t flags_size = round_up(threads, 128)
+    if <double>threads * queries * best.search.k > 2.0 ** 56:
         return NO_MEMORY
+    cdef Py_ssize_t query_size = sizeof(Heap) + best.search.k * sizeof(Hit) + sizeof(int64_t) + sizeof(float)
     best.threads = threads
-    best.keeper_size = sizeof(Keeper) + queries * (sizeof(Heap) + k * sizeof(Hit) + 12) + 4 * ACL_MERGE_OVERREAD
-    best.keeper_size = round_up(best.keeper_size, 128)
-    best.memory = allocate(threads * best.keeper_size)
+    best.keeper_size = round_up(sizeof(Keeper) + queries * query_size + sizeof(float) * ACL_MERGE_OVERREAD, 128)
+    best.memory = allocate(flags_size + threads * best.keeper_size)
     if not best.memory:
         return NO_MEMORY
-    for thread in range(threads):
-        keeper = _keeper(best, thread)
-        keeper.first, keeper.count, keeper.was_given_squares, keeper.heaps = 0, 0, False, <Heap*>(keeper + 1)
-        hits = <Hit*>(keeper.heaps + queries)
-        keeper.query_squares = <int64_t*>(hits + queries * k)
-        keeper.bars = <float*>(keeper.query_squares + queries)
-        for query in range(queries):
-            keeper.heaps[query], keeper.bars[query] = Heap(hits + query * k, 0), -INFINITY
-            keeper.query_squares[query] = UNKNOWN if needs_norms(best.search.metric) else 0
-        for query in range(queries, queries + ACL_MERGE_OVERREAD):
-            keeper.bars[query] = INFINITY
+    best.keepers = best.memory + flags_size
+    memset(best.memory, False, threads)
+    _keeper(best, 0)
     return OK
 
 
@@ -84,17 +101,20 @@ cdef inline bint _describes(const Keeper* keeper, Py_ssize_t first, Py_ssize_t c
     return keeper.first <= first and first + count <= keeper.first + keeper.count
 
 
-cdef int32_t* _room_for_squares(Sink* sink, Py_ssize_t first, Py_ssize_t count, int thread_id) noexcept nogil:
-    cdef Keeper* keeper = _keeper(<Best*>sink, thread_id)
-    if count > RUN or _describes(keeper, first, count):
+cdef int32_t* _room_for_squares(void* best, Py_ssize_t first, Py_ssize_t count, int thread_id) noexcept nogil:
+    cdef Keeper* keeper = _keeper(<Best*>best, thread_id)
+    if count > MOST_LINES or _describes(keeper, first, count):
         return NULL
-    keeper.first, keeper.count, keeper.was_given_squares = first, 0, True
+    keeper.first = first
+    keeper.count = 0
+    keeper.was_given_squares = True
     return keeper.squares
 
 
 cdef bint _load_scales(const Search* search, Py_ssize_t first, Py_ssize_t count, float* to) noexcept nogil:
     """Returns whether all are finite."""
-    cdef Py_ssize_t stride = search.scales.col_stride, i
+    cdef Py_ssize_t stride = search.scales.col_stride
+    cdef Py_ssize_t i
     cdef const char* scales = search.scales.data + first * stride
     cdef double wide
     cdef bint finite = True
@@ -122,7 +142,7 @@ cdef void _load_norms(const Search* search, Keeper* keeper, Py_ssize_t first, Py
         for i in range(count):
             squares[i] = <int32_t>wide_squares[i]
     keeper.was_given_squares = False
-    if search.metric == COSINE:
+    if search.metric == COSINE:  # A constant metric lets the loop be vectorised.
         for i in range(count):
             terms[i] = term_of_square(COSINE, squares[i])
     else:
@@ -133,13 +153,14 @@ cdef void _load_norms(const Search* search, Keeper* keeper, Py_ssize_t first, Py
 cdef inline void _mask_out(const char* mask, Py_ssize_t stride, Py_ssize_t count, int32_t* terms) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(count):
-        terms[i] |= -<int32_t>(mask[i * stride] == 0)  # all bits set is a NaN
+        terms[i] |= -<int32_t>(mask[i * stride] == 0)  # A float with all bits set is a NaN.
 
 
 cdef bint _describe(const Search* search, Keeper* keeper, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
-    """Add these vectors to the keeper's run, or start another with them. Returns whether their scales are finite."""
-    if first != keeper.first + keeper.count or keeper.count + count > RUN:
-        keeper.first, keeper.count = first, 0
+    """Describe these vectors too, or only these if they do not follow on. Returns whether their scales are finite."""
+    if first != keeper.first + keeper.count or keeper.count + count > MOST_LINES:
+        keeper.first = first
+        keeper.count = 0
     cdef float* terms = keeper.terms + keeper.count
     cdef View mask = search.mask
     cdef Py_ssize_t i
@@ -150,7 +171,7 @@ cdef bint _describe(const Search* search, Keeper* keeper, Py_ssize_t first, Py_s
             terms[i] = 1
     elif not _load_scales(search, first, count, terms):
         return False
-    if mask.data and mask.col_stride == 1:  # a constant stride lets the loop be vectorised
+    if mask.data and mask.col_stride == 1:  # A constant stride lets the loop be vectorised.
         _mask_out(mask.data + first, 1, count, <int32_t*>terms)
     elif mask.data:
         _mask_out(mask.data + first * mask.col_stride, mask.col_stride, count, <int32_t*>terms)
@@ -174,68 +195,91 @@ cdef inline void _offer(const Search* search, Keeper* keeper, Py_ssize_t query, 
         keeper.bars[query] = bar_of(search.metric, heap.hits[0].key, keeper.query_squares[query])
 
 
-cdef void _offer_all(const Search* search, Keeper* keeper, const Tile* tile, bint vector_rows) noexcept nogil:
+cdef inline void _offer_at(
+    const Search* search, Keeper* keeper, Py_ssize_t row, Py_ssize_t col, bint rows_are_vectors, int64_t dot
+) noexcept nogil:
+    if rows_are_vectors:
+        _offer(search, keeper, col, row, dot)
+    else:
+        _offer(search, keeper, row, col, dot)
+
+
+cdef void _offer_all(const Search* search, Keeper* keeper, const Tile* tile, bint rows_are_vectors) noexcept nogil:
     """Sums beyond int32 take so long to make that sifting them would save nothing."""
-    cdef Py_ssize_t row, col, query, index
+    cdef const int64_t* dots
+    cdef Py_ssize_t row, col
     for row in range(tile.first_row, tile.first_row + tile.rows):
+        dots = <const int64_t*>(tile.data + (row - tile.first_row) * tile.stride)
         for col in range(tile.first_col, tile.first_col + tile.cols):
-            query, index = (col, row) if vector_rows else (row, col)
-            if not isnan(keeper.terms[index - keeper.first]):
-                _offer(search, keeper, query, index,
-                       (<int64_t*>(tile.data + (row - tile.first_row) * tile.stride))[col - tile.first_col])
+            if not isnan(keeper.terms[(row if rows_are_vectors else col) - keeper.first]):
+                _offer_at(search, keeper, row, col, rows_are_vectors, dots[col - tile.first_col])
 
 
-cdef void _offer_sifted(const Search* search, Keeper* keeper, const Tile* tile, bint vector_rows) noexcept nogil:
+cdef void _offer_sifted(const Search* search, Keeper* keeper, const Tile* tile, bint rows_are_vectors) noexcept nogil:
+    cdef Py_ssize_t first_vector = tile.first_row if rows_are_vectors else tile.first_col
+    cdef Py_ssize_t first_query = tile.first_col if rows_are_vectors else tile.first_row
     cdef acl_sieve sieve = acl_sieve(
-        test_of(search.metric), vector_rows, tile.data, tile.stride, 0, tile.rows, tile.cols,
-        &keeper.terms[(tile.first_row if vector_rows else tile.first_col) - keeper.first],
-        keeper.bars + (tile.first_col if vector_rows else tile.first_row),
+        test=test_of(search.metric), terms_by_row=rows_are_vectors, sums=tile.data, stride=tile.stride, row=0,
+        rows=tile.rows, cols=tile.cols, terms=&keeper.terms[first_vector - keeper.first], bars=keeper.bars + first_query,
     )
-    cdef Py_ssize_t count = machine().isa.loops.sift(&sieve, keeper.found), row, col, i
+    cdef Py_ssize_t count = machine().isa.loops.sift(&sieve, keeper.found)
     cdef const int32_t* dots
+    cdef Py_ssize_t i
     while count:
-        row, dots = tile.first_row + sieve.row, <int32_t*>(tile.data + sieve.row * tile.stride)
+        dots = <const int32_t*>(tile.data + sieve.row * tile.stride)
         for i in range(count):
-            col = tile.first_col + keeper.found[i]
-            _offer(search, keeper, col if vector_rows else row, row if vector_rows else col, dots[keeper.found[i]])
+            _offer_at(search, keeper, tile.first_row + sieve.row, tile.first_col + keeper.found[i], rows_are_vectors,
+                      dots[keeper.found[i]])
         sieve.row += 1
         count = machine().isa.loops.sift(&sieve, keeper.found)
 
 
-cdef bint _take_part(const Search* search, Keeper* keeper, const Tile* tile, bint vector_rows) noexcept nogil:
-    cdef Py_ssize_t first = tile.first_row if vector_rows else tile.first_col
-    cdef Py_ssize_t count = tile.rows if vector_rows else tile.cols
+cdef bint _take_piece(const Search* search, Keeper* keeper, const Tile* tile, bint rows_are_vectors) noexcept nogil:
+    """A tile of at most MOST_LINES each way. Returns whether its vectors' scales are finite."""
+    cdef Py_ssize_t first = tile.first_row if rows_are_vectors else tile.first_col
+    cdef Py_ssize_t count = tile.rows if rows_are_vectors else tile.cols
     if not _describes(keeper, first, count) and not _describe(search, keeper, first, count):
         return False
     if are_wide(&search.corpus):
-        _offer_all(search, keeper, tile, vector_rows)
+        _offer_all(search, keeper, tile, rows_are_vectors)
     else:
-        _offer_sifted(search, keeper, tile, vector_rows)
+        _offer_sifted(search, keeper, tile, rows_are_vectors)
     return True
 
 
 cdef Status _take(Sink* sink, const Tile* given, int thread_id) noexcept nogil:
     cdef const Best* best = <Best*>sink
-    cdef Py_ssize_t size = 8 if are_wide(&best.search.corpus) else 4, row = 0, col
-    cdef bint vector_rows = best.corpus_is_a
-    cdef Tile tile = given[0], part
-    if tile.cols == 1 and tile.stride == size:  # a dense column is quicker to sift as a row
-        tile, vector_rows = Tile(tile.data, 0, tile.first_col, 1, tile.first_row, tile.rows), not vector_rows
+    cdef Keeper* keeper = _keeper(best, thread_id)
+    cdef Py_ssize_t size = 8 if are_wide(&best.search.corpus) else 4
+    cdef bint rows_are_vectors = best.corpus_is_a
+    cdef Tile tile = given[0]
+    cdef Tile piece
+    cdef Py_ssize_t row = 0
+    cdef Py_ssize_t col
+    if tile.cols == 1 and tile.stride == size:  # A dense column is quicker to sift as a row.
+        tile = Tile(tile.data, 0, tile.first_col, 1, tile.first_row, tile.rows)
+        rows_are_vectors = not rows_are_vectors
     while row < tile.rows:
         col = 0
         while col < tile.cols:
-            part = Tile(tile.data + row * tile.stride + col * size, tile.stride, tile.first_row + row,
-                        min(tile.rows - row, <Py_ssize_t>RUN), tile.first_col + col,
-                        min(tile.cols - col, <Py_ssize_t>RUN))
-            if not _take_part(best.search, _keeper(best, thread_id), &part, vector_rows):
+            piece = Tile(tile.data + row * tile.stride + col * size, tile.stride,
+                         tile.first_row + row, min(tile.rows - row, <Py_ssize_t>MOST_LINES),
+                         tile.first_col + col, min(tile.cols - col, <Py_ssize_t>MOST_LINES))
+            if not _take_piece(best.search, keeper, &piece, rows_are_vectors):
                 return NOT_FINITE
-            col += RUN
-        row += RUN
+            col += MOST_LINES
+        row += MOST_LINES
     return OK
 
 
 cdef void best_init(Best* best, const Search* search, bint corpus_is_a) noexcept nogil:
-    best.sink = Sink(_begin, _take, NULL)
+    # Each thread that sees a query must fill a heap for it, before its bar rules much out.
+    cdef double new_query = HEAP_STEPS_PER_HIT * machine().rates.keep_hit * search.k
+    best.sink = Sink(begin=_begin, take=_take, new_row_nanoseconds=0 if corpus_is_a else new_query,
+                     new_col_nanoseconds=new_query if corpus_is_a else 0)
+    best.squares_wanted = SquaresWanted(NULL, best)
     if corpus_is_a and needs_norms(search.metric):
-        best.sink.room_for_squares = _room_for_squares
-    best.search, best.corpus_is_a, best.memory = search, corpus_is_a, NULL
+        best.squares_wanted.room = _room_for_squares
+    best.search = search
+    best.corpus_is_a = corpus_is_a
+    best.memory = NULL

@@ -1,140 +1,185 @@
-# Rough times on one core, from which the operands' order, the route and the threads are chosen.
-from acl_py._engine._product cimport A, A_ZERO, B, B_ZERO, FLOAT32, OUT, Product, View, size_of, varies
-from acl_py._ukernels._contract cimport ACL_SMALL_DEPTH, acl_isa, acl_method, b_bytes, method_for_rows
+# The time model. Every choice of route, order of operands, threads and split compares times from this file.
+#
+# Each route describes a product as the same few Costs, from the rates in the Machine and the Method. `time_of` then adds
+# them up for any rectangle of the result. Times are nanoseconds on one core.
+from acl_py._engine._plan cimport MATRIX_TIMES_VECTORS, SMALL, Route, is_in_place
+from acl_py._engine._product cimport A, B, OUT, Product, View, size_of, transposed
+from acl_py._engine._rules cimport method_for
+from acl_py._ukernels._contract cimport ACL_STAGE_FLOAT, ACL_STAGE_INTEGER, acl_method, b_bytes
+from acl_py._ukernels._isa cimport Machine
+from acl_py._ukernels._rates cimport Rates
 from acl_py.runtime._integers cimport ceil_div, round_up
 
 
-cdef enum Side:  # what the in-place route reads
-    NEITHER, READS_A, READS_B, READS_BOTH
-
 cdef enum:
-    MOST_VECTORS = 4        # that are taken one at a time against a matrix
-    SHORTEST_IN_PLACE = 32  # bytes of a contiguous run of that matrix
-    FEWEST_LINES = 64       # that outweigh setting up each vector
-    MOST_DOTS = 16          # in a small product of any depth
-    MOST_DOT_WORK = 4096
+    VECTOR_BYTES = 16  # The copying loops move this much at once, so a shorter line costs as much.
+    SMALL_CHUNK = 16   # The small route works on this many columns at a time.
 
 # A product's sizes and matrices, in one order or the other.
 cdef struct Shape:
     Py_ssize_t m, n, k
     View a, b, out
+    bint packs_a  # Whether A is known to need packing, even for a kernel that reads rows.
+
+cdef struct Costs:
+    Py_ssize_t col_multiple  # The columns are padded to a multiple of this.
+    # A slice of K pays its share of these.
+    double cell          # The arithmetic for one element of the padded result.
+    double a_row         # Bringing in a row of A, and packing it.
+    double a_row_again   # Reading that row again, for each further block of columns.
+    double b_col         # Bringing in a column of B, and packing it, for each block of rows.
+    # It pays these in full.
+    double batch
+    double made_row      # The source making a row.
+    double row_visit     # Starting on a row, in each block of columns.
+    double output        # Finishing and storing one element.
+
+# A piece of work in one batch, and how many blocks it is cut into.
+cdef struct Work:
+    double rows, cols
+    double depth_share   # of K
+    double row_blocks, col_blocks
 
 
-cdef inline const acl_method* plain_method(const Product* product, const acl_isa* isa) noexcept nogil:
-    return isa.floating if product.b_element == FLOAT32 else isa.integer
+cdef inline double time_on_a(const Costs* costs, const Work* work) noexcept nogil:
+    return work.rows * (costs.made_row + work.depth_share * costs.a_row)
 
 
-cdef inline const acl_method* method_of(const Product* product, const acl_isa* isa) noexcept nogil:
-    return method_for_rows(product.packed.method if product.packed else plain_method(product, isa), product.m)
+cdef inline double time_on_b(const Costs* costs, const Work* work) noexcept nogil:
+    return work.row_blocks * work.cols * work.depth_share * costs.b_col
 
 
-cdef inline double _arithmetic(const acl_method* method, double m, Py_ssize_t n, double k) noexcept nogil:
-    return m * round_up(n, method.nr) * k / (1000.0 * method.multiply_adds_per_ns)
+cdef inline double time_multiplying(const Costs* costs, const Work* work) noexcept nogil:
+    """All that is left once A and B are ready."""
+    cdef double padded_cols = round_up(<Py_ssize_t>work.cols, costs.col_multiple)
+    cdef double deep = padded_cols * costs.cell + (work.col_blocks - 1) * costs.a_row_again
+    cdef double per_row = work.depth_share * deep + work.col_blocks * costs.row_visit + work.cols * costs.output
+    return costs.batch + work.rows * per_row
 
 
-cdef inline double microseconds_for(const Product* product, const acl_isa* isa) noexcept nogil:
-    """Arithmetic, reading A and B, and writing the result."""
-    cdef const acl_method* method = method_of(product, isa)
-    cdef double m = product.m, n = product.n, k = product.k, size = size_of(product.a_element)
-    cdef double time = _arithmetic(method, m, product.n, k) + size * m * k / 30000 + m * n / 8000
-    time += n * b_bytes(method, product.k) / (50000.0 if product.packed else 20000.0)
-    time += m * k / 4000 if product.rows else 0
-    return product.batches * (0.05 + (0.5 * time if product.is_symmetric else time))
+cdef inline double time_of(const Costs* costs, const Work* work) noexcept nogil:
+    return time_on_a(costs, work) + time_on_b(costs, work) + time_multiplying(costs, work)
 
 
-cdef inline View _transposed(View view) noexcept nogil:
-    return View(view.data, view.col_stride, view.row_stride)
-
-
-cdef inline Shape _shape_of(const Product* product) noexcept nogil:
+cdef inline Shape shape_of(const Product* product) noexcept nogil:
     cdef View out = View(NULL, 0, product.stage.out_size) if product.sink else product.views.of[<int>OUT]
-    return Shape(product.m, product.n, product.k, product.views.of[<int>A], product.views.of[<int>B], out)
+    return Shape(product.m, product.n, product.k, product.views.of[<int>A], product.views.of[<int>B], out, False)
 
 
-cdef inline double _moving(Py_ssize_t rows, Py_ssize_t cols, int size, View view, double straight) noexcept nogil:
-    """To or from contiguous rows. `straight` is the time for a byte if the view has them."""
-    cdef double count = <double>rows * cols
+cdef inline Shape swapped_shape(const Shape* shape) noexcept nogil:
+    """That of the transposed product."""
+    return Shape(shape.n, shape.m, shape.k, transposed(shape.b), transposed(shape.a), transposed(shape.out), False)
+
+
+cdef inline double _moving(
+    const Rates* rates, Py_ssize_t rows, Py_ssize_t cols, int size, View view, double contiguous_byte
+) noexcept nogil:
+    """The time for each element, to copy a matrix to or from contiguous rows."""
     if view.col_stride == size or cols == 1:
-        return count * size * straight
-    return count * size / 15000 if view.row_stride == size and min(rows, cols) * size >= 16 else count / 1500
+        return size * contiguous_byte
+    if view.row_stride == size and min(rows, cols) * size >= VECTOR_BYTES:
+        return size * rates.transpose_byte
+    return rates.gather_element
 
 
-cdef inline double _time_on_tiles(const Product* product, const acl_isa* isa, const Shape* shape) noexcept nogil:
-    cdef const acl_method* method = plain_method(product, isa)
+cdef inline double _output(
+    const Product* product, const Rates* rates, const Shape* shape, bint kernel_stores
+) noexcept nogil:
+    cdef bint is_plain = product.stage.kind == ACL_STAGE_INTEGER or product.stage.kind == ACL_STAGE_FLOAT
+    cdef double finishing = rates.store_output if kernel_stores and is_plain else rates.merge_output
+    # Scattered stores take about twice as long as scattered loads.
+    return finishing + 2 * _moving(rates, shape.m, shape.n, product.stage.out_size, shape.out, 0)
+
+
+cdef inline double _packing_a_row(const Rates* rates, const Shape* shape, int size, bint reads_rows) noexcept nogil:
+    cdef double contiguous_byte = rates.reread_a_byte if reads_rows else rates.pack_a_byte
+    cdef Py_ssize_t padded_depth = max(shape.k, <Py_ssize_t>VECTOR_BYTES)
+    # A short row costs as much as its padding, or more where it is gathered an element at a time.
+    return max(padded_depth * _moving(rates, shape.m, padded_depth, size, shape.a, contiguous_byte),
+               shape.k * _moving(rates, shape.m, shape.k, size, shape.a, contiguous_byte))
+
+
+cdef inline double _packing_b_col(const Rates* rates, const Shape* shape, int size) noexcept nogil:
+    cdef Py_ssize_t padded_depth = max(shape.k, <Py_ssize_t>VECTOR_BYTES)
+    cdef Py_ssize_t padded_cols = max(shape.n, <Py_ssize_t>VECTOR_BYTES)
+    cdef double padded = padded_depth * _moving(rates, padded_depth, padded_cols, size, shape.b, rates.pack_b_byte)
+    if shape.n < padded_cols:
+        padded *= <double>padded_cols / max(shape.n, 1)
+    return max(padded, shape.k * _moving(rates, shape.k, shape.n, size, shape.b, rates.pack_b_byte))
+
+
+cdef inline Costs _costs_on_tiles(const Product* product, const Machine* machine, const Shape* shape) noexcept nogil:
+    cdef const Rates* rates = &machine.rates
+    cdef const acl_method* method = method_for(product, machine.isa, shape.m)
     cdef int size = size_of(product.a_element)
-    cdef double time = 0.25 + _arithmetic(method, shape.m, shape.n, shape.k)
-    cdef double straight = 0 if method.reads_rows else 1 / 30000.0
-    if not method.is_direct:
-        time += shape.m * (0.008 + shape.n / 8000.0)
+    cdef bint reads_rows = method.reads_rows and not shape.packs_a
+    cdef Costs costs
+    costs.col_multiple = method.nr
+    costs.cell = <double>shape.k / method.multiply_adds_per_ns
+    costs.a_row_again = shape.k * size * rates.reread_a_byte
+    if product.rows:
+        costs.made_row = product.rows.row_nanoseconds
+        costs.a_row = costs.a_row_again if reads_rows else shape.k * size * rates.pack_a_byte
     else:
-        time += shape.m * (0.005 if shape.n % method.nr else 0.002)
-    # Short lines cost as much as their padding, or more where they are gathered an element at a time.
-    time += max(_moving(shape.m, max(shape.k, 16), size, shape.a, straight),
-                _moving(shape.m, shape.k, size, shape.a, straight))
-    time += max(_moving(max(shape.k, 16), max(shape.n, 16), size, shape.b, 1 / 20000.0),
-                _moving(shape.k, shape.n, size, shape.b, 1 / 20000.0))
-    return time + 2 * _moving(shape.m, shape.n, product.stage.out_size, shape.out, 0)
+        costs.made_row = 0
+        costs.a_row = _packing_a_row(rates, shape, size, reads_rows)
+    if product.packed:
+        costs.b_col = b_bytes(method, shape.k) * rates.read_b_byte
+    else:
+        costs.b_col = _packing_b_col(rates, shape, size)
+    costs.batch = rates.start_batch
+    if not method.is_direct:
+        costs.row_visit = rates.panel_row
+    else:
+        costs.row_visit = rates.ragged_row if shape.n % method.nr else rates.direct_row
+    costs.output = _output(product, rates, shape, method.is_direct)
+    return costs
 
 
-cdef inline double _time_if_small(const Product* product, const acl_isa* isa, const Shape* shape) noexcept nogil:
-    cdef double time = <double>shape.m * round_up(shape.n, isa.loops.lanes) * shape.k / (5000.0 * isa.loops.lanes)
-    time += shape.m * (0.0007 * ceil_div(shape.n, 16) + (0 if shape.a.row_stride == shape.k else 0.001))
-    time += _moving(shape.m, shape.k, 1, shape.a, 1 / 20000.0)
-    time += _moving(round_up(shape.k, 16) if shape.b.row_stride == 1 else shape.k, shape.n, 1, shape.b, 1 / 12000.0)
-    return time + 2 * _moving(shape.m, shape.n, product.stage.out_size, shape.out, 0)
+cdef inline Costs _costs_if_small(const Product* product, const Machine* machine, const Shape* shape) noexcept nogil:
+    cdef const Rates* rates = &machine.rates
+    cdef int lanes = machine.isa.loops.lanes
+    # Columns that are contiguous are transposed in whole squares.
+    cdef Py_ssize_t b_depth = round_up(shape.k, VECTOR_BYTES) if shape.b.row_stride == 1 else shape.k
+    cdef Costs costs
+    costs.col_multiple = lanes
+    costs.cell = shape.k * rates.small_step / lanes
+    costs.made_row = 0
+    costs.a_row = costs.a_row_again = shape.k * _moving(rates, shape.m, shape.k, 1, shape.a, rates.small_a_byte)
+    costs.b_col = b_depth * _moving(rates, b_depth, shape.n, 1, shape.b, rates.small_b_byte)
+    costs.batch = rates.small_batch
+    costs.row_visit = 0 if shape.a.row_stride == shape.k else rates.small_spaced_row
+    costs.output = _output(product, rates, shape, True)
+    costs.output += rates.small_chunk * ceil_div(shape.n, SMALL_CHUNK) / max(shape.n, 1)
+    return costs
 
 
-cdef inline bint _may_read_both(const Product* product) noexcept nogil:
-    if product.a_element == FLOAT32 or product.wide or product.sink != NULL:
-        return False
-    return not varies(product, A_ZERO) and not varies(product, B_ZERO)
-
-
-cdef inline bint _has_long_runs(View matrix, Py_ssize_t k, int size) noexcept nogil:
-    """Of a matrix whose rows are its lines."""
-    return k * size >= SHORTEST_IN_PLACE if matrix.col_stride == size else matrix.row_stride == size
-
-
-cdef inline Side _matrix_side(const Product* product, const acl_isa* isa, const Shape* shape) noexcept nogil:
-    """Where one operand is only a few vectors, each element of the other is used too seldom to repay packing."""
+cdef inline Costs _costs_in_place(
+    const Product* product, const Machine* machine, const Shape* shape, bint matrix_is_a
+) noexcept nogil:
+    cdef const Rates* rates = &machine.rates
     cdef int size = size_of(product.a_element)
-    cdef bint tile_reads_a = plain_method(product, isa).reads_rows and shape.a.col_stride == size
-    if shape.m <= min(shape.n, 2) and _has_long_runs(_transposed(shape.b), shape.k, size):
-        return READS_B
-    if shape.n > (2 if tile_reads_a and size == 1 else <int>MOST_VECTORS) or shape.m <= shape.n:
-        return NEITHER
-    return READS_A if _has_long_runs(shape.a, shape.k, size) else NEITHER
+    cdef bint has_contiguous_lines = (shape.a.col_stride if matrix_is_a else shape.b.row_stride) == size
+    # A contiguous stretch of the matrix is a whole line, or else what a block's lines have at one depth.
+    cdef double line = rates.in_place_line if has_contiguous_lines else 0
+    cdef double vector = shape.k * (rates.in_place_vector_element + rates.in_place_line - line)
+    cdef Costs costs
+    costs.col_multiple = 1
+    costs.cell = shape.k * size * rates.in_place_byte
+    costs.made_row = 0
+    costs.a_row = costs.a_row_again = line if matrix_is_a else vector
+    costs.b_col = vector if matrix_is_a else line
+    costs.batch = rates.start_batch
+    costs.row_visit = 0
+    costs.output = rates.merge_output
+    return costs
 
 
-cdef inline Side in_place_side(const Product* product, const acl_isa* isa) noexcept nogil:
-    if product.packed or product.rows or product.k == 0:
-        return NEITHER
-    cdef Shape shape = _shape_of(product)
-    cdef Side side = _matrix_side(product, isa, &shape)
-    if not _may_read_both(product):
-        return side
-    if shape.k <= ACL_SMALL_DEPTH:
-        if side != NEITHER and shape.k >= SHORTEST_IN_PLACE and max(shape.m, shape.n) >= FEWEST_LINES:
-            return side
-        return READS_BOTH if _time_if_small(product, isa, &shape) < _time_on_tiles(product, isa, &shape) else side
-    if shape.a.col_stride != 1 or shape.b.row_stride != 1 or shape.m * shape.n > MOST_DOTS:
-        return side
-    return READS_BOTH if shape.m * shape.n * shape.k <= MOST_DOT_WORK else side
-
-
-cdef inline double _least_time(const Product* product, const acl_isa* isa, const Shape* shape) noexcept nogil:
-    cdef double time = _time_on_tiles(product, isa, shape)
-    if shape.k <= ACL_SMALL_DEPTH and _may_read_both(product):
-        return min(time, _time_if_small(product, isa, shape))
-    return time
-
-
-cdef inline bint prefers_swap(const Product* product, const acl_isa* isa) noexcept nogil:
-    """Whether the transposed product of plain operands is clearly quicker."""
-    cdef Side side = in_place_side(product, isa)
-    if side == READS_A or side == READS_B or (side == READS_BOTH and product.k > ACL_SMALL_DEPTH):
-        return False
-    cdef Shape shape = _shape_of(product)
-    cdef Shape swapped = Shape(shape.n, shape.m, shape.k, _transposed(shape.b), _transposed(shape.a),
-                               _transposed(shape.out))
-    return _least_time(product, isa, &swapped) < 0.9 * _least_time(product, isa, &shape)
+cdef inline Costs costs_of(
+    const Product* product, const Machine* machine, const Shape* shape, Route route
+) noexcept nogil:
+    if route == SMALL:
+        return _costs_if_small(product, machine, shape)
+    if is_in_place(route):
+        return _costs_in_place(product, machine, shape, route == MATRIX_TIMES_VECTORS)
+    return _costs_on_tiles(product, machine, shape)

@@ -11,7 +11,7 @@ cdef struct Floats:
     const char* data
     FloatType type
     Py_ssize_t rows, row_stride, col_stride
-    int axes  # 0, or the rows are unevenly spaced, over this many axes
+    int axes  # It is 0 if the rows are evenly spaced. Otherwise they lie along this many axes.
     const Py_ssize_t* shape
     const Py_ssize_t* strides
 
@@ -53,14 +53,15 @@ cdef inline float _widened(const char* value, FloatType type) noexcept nogil:
         # The sign, exponent and fraction move to their places; an exponent of all ones stays so.
         bits = (bits & <uint32_t>1 << 31) | (bits << 1 >> 4) | (0x70000000 if narrow & 0x7C00 == 0x7C00 else 0)
     memcpy(&real, &bits, 4)
-    return real * <float>5192296858534827628530496329220096.0 if type == HALF else real  # 2**112, the biases' ratio
+    # A half's exponent has a bias that is 112 less than a single's.
+    return real * <float>5192296858534827628530496329220096.0 if type == HALF else real
 
 
 cdef inline void _widen(
     const char* values, Py_ssize_t stride, Py_ssize_t count, float* to, FloatType type, int size
 ) noexcept nogil:
     cdef Py_ssize_t i
-    if stride == size:  # a constant, which lets the loop be vectorised
+    if stride == size:  # A constant stride lets the loop be vectorised.
         for i in range(count):
             to[i] = _widened(values + i * size, type)
     else:

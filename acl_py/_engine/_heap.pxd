@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t
 
 
 cdef struct Hit:
-    int64_t key  # the larger the better
+    int64_t key  # The larger, the better.
     int64_t index
 
 cdef struct Heap:
@@ -17,14 +17,16 @@ cdef inline bint _is_worse(Hit one, Hit other) noexcept nogil:
 
 
 cdef inline void _replace_root(Hit* hits, Py_ssize_t count, Hit hit) noexcept nogil:
-    cdef Py_ssize_t place = 0, child = 1
+    cdef Py_ssize_t place = 0
+    cdef Py_ssize_t child = 1
     while child < count:
         if child + 1 < count:
             child += _is_worse(hits[child + 1], hits[child])
         if not _is_worse(hits[child], hit):
             break
         hits[place] = hits[child]
-        place, child = child, 2 * child + 1
+        place = child
+        child = 2 * place + 1
     hits[place] = hit
 
 

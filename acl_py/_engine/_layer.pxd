@@ -10,10 +10,10 @@ from acl_py.runtime._status cimport Status
 # All of a Linear. It owns nothing, and no call changes it.
 cdef struct Layer:
     const Packed* packed
-    const float* scale          # these three are NULL, or have a value for each output
+    const float* scale          # Each of these three is NULL, or has a value for each output.
     const int32_t* zero_point
     const float* bias
-    acl_stage stage             # its terms are the float columns, and then the offset if there is one
+    acl_stage stage             # Its terms are the float columns, and then the offset if there is one.
     const float* col_factors    # of those terms
     Py_ssize_t col_factor_stride
     const int32_t* float_columns

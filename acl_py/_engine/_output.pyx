@@ -1,8 +1,11 @@
-"""The last pass over a strip of raw sums: zero points, bias and the stage, and then to C or to the sink."""
+"""Finishes a tile of raw sums with the zero points, the bias and the stage, and takes it to C or to the sink.
+
+The merge loop wants each parameter as a contiguous vector. So the columns' parameters are gathered once for each block
+of columns, and the rows' once for each tile.
+"""
 
 from libc.stdint cimport uint32_t
 
-from acl_py._engine._blocks cimport COLUMN_VECTORS, ROW_VECTORS, padded, tallest_strip
 from acl_py._engine._product cimport (
     A_ZERO,
     B_ZERO,
@@ -15,11 +18,12 @@ from acl_py._engine._product cimport (
     SHIFT,
     View,
     element_at,
+    has_even_result_rows,
     int_at,
     row_at,
 )
 from acl_py._engine._rules cimport gives_floats, is_fixed_point, reads_out, row_term, stage_reads
-from acl_py._engine._wide cimport complete_sums, narrow_sums, store_sums
+from acl_py._engine._wide cimport add_bias, narrow_sums, remove_zero_points, store_sums
 from acl_py._ukernels._contract cimport (
     ACL_MERGE_OVERREAD,
     ACL_STAGE_DEQUANTIZE,
@@ -30,27 +34,34 @@ from acl_py._ukernels._contract cimport (
 from acl_py.runtime._status cimport OK, OVERFLOW
 
 
-# The column vectors in scratch. A stage uses scales or shifts, never both.
-cdef enum:
-    TERMS, SUMS, ZEROS, FACTORS, ADDENDS, LEFT_SHIFTS
-
-
 cdef void output_init(
-    Output* output, const Product* product, const Plan* plan, const Views* views, char* scratch, int thread_id
+    Output* output, const Product* product, const acl_loops* loops, const Views* views, char* scratch,
+    Py_ssize_t rows, Py_ssize_t cols, int thread_id
 ) noexcept nogil:
+    """For tiles of up to `rows` and `cols`, whose sums are over all of K and have no shifts."""
     cdef acl_merge* merge = &output.merge
-    output.product, output.views, output.loops, output.thread_id = product, views, plan.isa.loops, thread_id
-    output.a_shift, output.b_shift, output.is_swapped = plan.a_shift, plan.b_shift, product.is_swapped
-    output.staged_rows = tallest_strip(plan)
-    output.column_room, output.row_room = padded(plan.cols), padded(output.staged_rows)
+    output.product = product
+    output.views = views
+    output.loops = loops
+    output.thread_id = thread_id
+    output.a_shift = output.b_shift = 0
+    output.depth = product.k
+    output.is_swapped = product.is_swapped
+
+    output.staged_rows = rows
+    output.column_room = padded(cols)
+    output.row_room = padded(rows)
     output.column_vectors = <int32_t*>scratch
     output.row_vectors = output.column_vectors + COLUMN_VECTORS * output.column_room
     output.staged = <char*>(output.row_vectors + ROW_VECTORS * output.row_room)
-    merge.stage, merge.col_term = product.stage, output.column_vectors
-    merge.row_zero, merge.row_term = output.row_vectors, output.row_vectors + output.row_room
-    merge.row_scale = <float*>(output.row_vectors + 2 * output.row_room)
+
+    merge.stage = product.stage
+    merge.col_term = output.column_vectors + TERMS * output.column_room
+    merge.row_zero = output.row_vectors + ROW_ZEROS * output.row_room
+    merge.row_term = output.row_vectors + ROW_TERMS * output.row_room
+    merge.row_scale = <float*>(output.row_vectors + ROW_SCALES * output.row_room)
     if product.wide and product.stage.kind == ACL_STAGE_DEQUANTIZE:
-        merge.stage.kind = ACL_STAGE_FLOAT
+        merge.stage.kind = ACL_STAGE_FLOAT  # Wide sums are turned into floats before the merge.
 
 
 cdef inline int32_t* _vector(const Output* output, int which) noexcept nogil:
@@ -91,9 +102,11 @@ cdef void _load_rows(
 
 
 cdef void _select_offsets(Output* output) noexcept nogil:
+    """Gather the bias and the zero points. If A has only one zero point, its term goes in with the bias."""
     cdef acl_merge* merge = &output.merge
     cdef const int64_t* sums = output.col_sums
-    cdef Py_ssize_t cols = merge.cols, col
+    cdef Py_ssize_t cols = merge.cols
+    cdef Py_ssize_t col
     cdef uint32_t* terms = <uint32_t*>_load_columns(output, TERMS, BIAS, 0)
     cdef uint32_t* low_words = <uint32_t*>_vector(output, SUMS)
     cdef uint32_t a_zero
@@ -103,27 +116,32 @@ cdef void _select_offsets(Output* output) noexcept nogil:
         merge.col_sum = <int32_t*>low_words
     else:
         a_zero = int_at(output.views, A_ZERO, 0, 0) + output.a_shift
-        for col in range(cols if a_zero else 0):
-            terms[col] -= a_zero * <uint32_t>sums[col]
+        if a_zero:
+            for col in range(cols):
+                terms[col] -= a_zero * <uint32_t>sums[col]
     if output.views.of[<int>B_ZERO].col_stride or int_at(output.views, B_ZERO, 0, 0) + output.b_shift:
         merge.col_zero = _load_columns(output, ZEROS, B_ZERO, output.b_shift)
 
 
 cdef void _select_shifts(Output* output) noexcept nogil:
+    """Gather the fixed-point multipliers, and turn each signed shift into one to the left and one to the right."""
     cdef int32_t* multipliers = _load_columns(output, FACTORS, MULTIPLIER, 0)
     cdef int32_t* right = _load_columns(output, ADDENDS, SHIFT, 0)
     cdef int32_t* left = _vector(output, LEFT_SHIFTS)
-    cdef int32_t shift, any_left = 0
-    cdef Py_ssize_t cols = output.merge.cols, col
+    cdef int32_t any_left = 0
+    cdef int32_t shift
+    cdef Py_ssize_t cols = output.merge.cols
+    cdef Py_ssize_t col
     for col in range(cols):
         shift = right[col]
-        multipliers[col] &= -<int32_t>(shift <= 31)
+        multipliers[col] &= -<int32_t>(shift <= 31)  # A longer shift leaves nothing.
         right[col] = min(max(shift, 0), 31)
         left[col] = -max(min(shift, 0), -31)
         any_left |= left[col]
     for col in range(cols, cols + ACL_MERGE_OVERREAD):
         multipliers[col] = right[col] = left[col] = 0
-    output.merge.multiplier, output.merge.right_shift = multipliers, right
+    output.merge.multiplier = multipliers
+    output.merge.right_shift = right
     output.merge.left_shift = left if any_left else NULL
 
 
@@ -131,9 +149,13 @@ cdef void output_select_columns(Output* output, Py_ssize_t first, Py_ssize_t col
     """Gather what the next strips need. `sums` is read only where A has a zero point."""
     cdef acl_merge* merge = &output.merge
     cdef int32_t zero = 0
-    output.first_col, output.col_sums, output.start = first, sums, merge.col_term
-    merge.cols, merge.col_sum, merge.col_zero = cols, NULL, NULL
+    output.first_col = first
+    output.col_sums = sums
+    output.start = merge.col_term
+    merge.cols = cols
+    merge.col_sum = merge.col_zero = NULL
     if output.product.wide:
+        # Wide sums have had their zero points and bias before they reach the merge.
         _load(_vector(output, TERMS), <char*>&zero, 0, cols, 0)
     elif merge.stage.kind != ACL_STAGE_FLOAT:
         _select_offsets(output)
@@ -153,8 +175,9 @@ cdef void _select_rows(Output* output, const Tile* strip, const int64_t* sums) n
     cdef Py_ssize_t row
     if merge.col_sum or merge.col_zero:
         _load_rows(output, merge.row_zero, A_ZERO, strip, output.a_shift)
-    for row in range(strip.rows if merge.col_zero else 0):
-        (<int32_t*>merge.row_term)[row] = <int32_t>row_term(sums[row], output.product.k, merge.row_zero[row])
+    if merge.col_zero:
+        for row in range(strip.rows):
+            (<int32_t*>merge.row_term)[row] = <int32_t>row_term(sums[row], output.depth, merge.row_zero[row])
     if gives_floats(merge.stage.kind):
         _load_rows(output, merge.row_scale, ROW_SCALE, strip, 0)
     if merge.stage.terms:
@@ -164,10 +187,11 @@ cdef void _select_rows(Output* output, const Tile* strip, const int64_t* sums) n
 cdef const int32_t* output_row_start(Output* output, const Tile* strip, const int64_t* row_sums) noexcept nogil:
     """What a kernel that finishes must add to each row, where B has one zero point."""
     cdef uint32_t* terms = <uint32_t*>output.merge.row_term
-    cdef uint32_t a_zero = int_at(output.views, A_ZERO, 0, 0) + output.a_shift, b_zero = output.merge.col_zero[0]
+    cdef uint32_t a_zero = int_at(output.views, A_ZERO, 0, 0) + output.a_shift
+    cdef uint32_t b_zero = output.merge.col_zero[0]
     cdef Py_ssize_t row
     for row in range(strip.rows):
-        terms[row] = -b_zero * <uint32_t>row_term(row_sums[row], output.product.k, <int32_t>a_zero)
+        terms[row] = -b_zero * <uint32_t>row_term(row_sums[row], output.depth, <int32_t>a_zero)
     return <int32_t*>terms
 
 
@@ -176,14 +200,17 @@ cdef inline bint _finish(Output* output, const Tile* sums, char* to, Py_ssize_t 
     cdef acl_merge* merge = &output.merge
     if output.product.wide and merge.stage.kind == ACL_STAGE_INTEGER:
         return store_sums(&merge.stage, sums, to, stride)
-    merge.acc, merge.acc_stride, merge.rows, merge.cols = sums.data, sums.stride // 4, sums.rows, sums.cols
-    merge.out, merge.out_stride = to, stride
+    merge.acc = sums.data
+    merge.acc_stride = sums.stride // 4
+    merge.rows, merge.cols = sums.rows, sums.cols
+    merge.out = to
+    merge.out_stride = stride
     return output.loops.merge(merge)
 
 
 cdef inline void _copy(const Output* output, const Tile* shape, View source, View to) noexcept nogil:
-    cdef acl_source block = acl_source(source.data, shape.rows, shape.cols, source.row_stride, source.col_stride, 0)
-    output.loops.copy(&block, to.data, to.row_stride, to.col_stride, output.merge.stage.out_size)
+    cdef acl_source values = acl_source(source.data, shape.rows, shape.cols, source.row_stride, source.col_stride, 0)
+    output.loops.copy(&values, to.data, to.row_stride, to.col_stride, output.merge.stage.out_size)
 
 
 cdef inline View _staging(const Output* output) noexcept nogil:
@@ -191,6 +218,7 @@ cdef inline View _staging(const Output* output) noexcept nogil:
 
 
 cdef bint _store(Output* output, const Tile* strip, View to, bint is_finished) noexcept nogil:
+    """Returns whether every value fitted. Rows of C that are not contiguous are finished in scratch, and copied."""
     cdef View staged = _staging(output)
     cdef bint fitted
     if is_finished:
@@ -207,7 +235,7 @@ cdef bint _store(Output* output, const Tile* strip, View to, bint is_finished) n
 
 
 cdef bint _store_mirrored(Output* output, Tile strip, View stored) noexcept nogil:
-    """Of a symmetric product: the strip's columns before the diagonal's square are also rows above it."""
+    """In a symmetric product, the strip's columns to the left of the diagonal's square are also rows above it."""
     cdef View to = View(element_at(output.views, OUT, strip.first_col, strip.first_row), stored.col_stride,
                         stored.row_stride)
     strip.cols = min(strip.cols, strip.first_row - strip.first_col)
@@ -217,23 +245,34 @@ cdef bint _store_mirrored(Output* output, Tile strip, View stored) noexcept nogi
     return True
 
 
+cdef Tile _turned(const Output* output, const Tile* tile) noexcept nogil:
+    """The tile as the transposed product has it."""
+    cdef View staged = _staging(output)
+    cdef int size = output.merge.stage.out_size
+    cdef View turned = View(<char*>tile.data, size, size)  # A single row is a column as it lies.
+    if tile.rows > 1:
+        turned.data = staged.data + output.staged_rows * staged.row_stride
+        turned.col_stride = size * output.row_room
+        _copy(output, tile, View(<char*>tile.data, tile.stride, size), turned)
+    return Tile(turned.data, turned.col_stride, tile.first_col, tile.cols, tile.first_row, tile.rows)
+
+
 cdef Status _hand_to_sink(Output* output, Tile tile, bint is_finished) noexcept nogil:
-    cdef View staged = _staging(output), turned
+    cdef View staged = _staging(output)
     if not is_finished:
         if not _finish(output, &tile, staged.data, staged.row_stride):
             return OVERFLOW
-        tile.data, tile.stride = staged.data, staged.row_stride
+        tile.data = staged.data
+        tile.stride = staged.row_stride
     if output.is_swapped:
-        turned = View(<char*>tile.data, staged.col_stride, staged.col_stride)  # a single row is a column as it lies
-        if tile.rows > 1:
-            turned.data += output.staged + output.staged_rows * staged.row_stride - tile.data
-            turned.col_stride *= output.row_room
-            _copy(output, &tile, View(<char*>tile.data, tile.stride, staged.col_stride), turned)
-        tile = Tile(turned.data, turned.col_stride, tile.first_col, tile.cols, tile.first_row, tile.rows)
+        tile = _turned(output, &tile)
     return output.product.sink.take(output.product.sink, &tile, output.thread_id)
 
 
-cdef Status _write_run(Output* output, const Tile* strip, const int64_t* row_sums, bint is_finished) noexcept nogil:
+cdef Status _write_even_rows(
+    Output* output, const Tile* strip, const int64_t* row_sums, bint is_finished
+) noexcept nogil:
+    """The strip's rows must be evenly spaced in C."""
     cdef const Product* product = output.product
     cdef View to = output.views.of[<int>OUT]
     if not is_finished:
@@ -249,18 +288,19 @@ cdef Status _write_run(Output* output, const Tile* strip, const int64_t* row_sum
 
 
 cdef inline Status _write(Output* output, const Tile* strip, const int64_t* row_sums, bint is_finished) noexcept nogil:
-    """In runs of rows that are evenly spaced in C."""
-    cdef const Product* product = output.product
-    cdef Py_ssize_t period = product.period, done = 0
-    if not period or product.period_strides[<int>OUT] == period * output.views.of[<int>OUT].row_stride:
-        return _write_run(output, strip, row_sums, is_finished)
-    cdef Tile run = strip[0]
+    """Where the rows have a period, this writes one period's at a time."""
+    cdef Py_ssize_t period = output.product.period
+    if has_even_result_rows(output.product):
+        return _write_even_rows(output, strip, row_sums, is_finished)
+    cdef Tile some = strip[0]
+    cdef Py_ssize_t done = 0
     cdef Status status = OK
     while status == OK and done < strip.rows:
-        run.data, run.first_row = strip.data + done * strip.stride, strip.first_row + done
-        run.rows = min(strip.rows - done, period - run.first_row % period)
-        status = _write_run(output, &run, row_sums + done if row_sums else NULL, is_finished)
-        done += run.rows
+        some.data = strip.data + done * strip.stride
+        some.first_row = strip.first_row + done
+        some.rows = min(strip.rows - done, period - some.first_row % period)
+        status = _write_even_rows(output, &some, row_sums + done if row_sums else NULL, is_finished)
+        done += some.rows
     return status
 
 
@@ -269,7 +309,8 @@ cdef Status output_write(Output* output, const Tile* sums, const int64_t* row_su
     `row_sums` is read only where B has a zero point."""
     cdef const Product* product = output.product
     if product.wide:
-        if not complete_sums(product, output.views, sums, row_sums, output.col_sums, output.a_shift, output.b_shift):
+        remove_zero_points(output.views, sums, row_sums, output.col_sums, output.depth, output.a_shift, output.b_shift)
+        if not add_bias(product, output.views, sums):
             return OVERFLOW
         if product.stage.kind != ACL_STAGE_INTEGER and not narrow_sums(sums, gives_floats(product.stage.kind)):
             return OVERFLOW

@@ -21,14 +21,14 @@ cdef struct Pass:
     # Neighbouring axes are merged where the parameters vary along both or neither; the innermost is first.
     int ndim
     Py_ssize_t[<int>MAX_AXES] shape, parameter_strides
-    float* ranges  # for each thread, the lows and then the highs
+    float* ranges  # Each thread has its lows here, and then its highs.
 
 cdef bint scales_for_ranges(
     const float* lows, const float* highs, Py_ssize_t count, bint symmetric, bint is_signed, float* scales,
     int32_t* zeros
 ) noexcept nogil
 cdef Status run_pass(Pass* job, int threads) noexcept nogil
-# Each by its own range: to symmetric int8, for which `zero_point` may be NULL, or to asymmetric uint8.
+# Each row is rounded by its own range: to symmetric int8, for which `zero_point` may be NULL, or to asymmetric uint8.
 cdef Status quantize_each_row(const acl_rows* rows, bint is_signed, int threads) noexcept nogil
 
 

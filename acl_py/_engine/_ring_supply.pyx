@@ -1,170 +1,185 @@
-"""The interleaved GEMM: each thread owns rows of A, and they reshape B's blocks for each other.
+"""The interleaved GEMM, in which the users of a ring reshape B's blocks for each other.
 
-Blocks are numbered in the order in which every thread walks them: K, within N, within sweeps,
-within batches. A sweep is as many rows as the threads' scratch holds; most products are one sweep.
+Every user walks the same blocks in the same order, and they are numbered in that order: K, within columns, within rows,
+within batches. The users share out the rows of each block as claims. A thread gets the same claims in every block,
+unless another is slow, so its rows of A stay in its cache.
 
-Cores are not always equally fast. Where a block spans all of K, a thread that has done its own rows of it
-goes on to the others', from their far end.
+Cores are not always equally fast, and a thread that has done its own claims takes over the others'. That is why the rows'
+panels and sums are in shared scratch, and why a claim waits until the same rows are done for the block before.
 """
 
-from libc.stdint cimport int64_t
+from libc.string cimport memset
 
-from acl_py._engine._nest cimport multiply_blocks, reshape_block
-from acl_py._engine._observer cimport observer
-from acl_py._engine._plan cimport COLS, ROWS, TALLY_BYTES, strip_height, strips_in
-from acl_py._engine._product cimport Views, locate_batch
-from acl_py._engine._worker cimport Supply, go_to_batch, worker_init
+from acl_py._engine._nest cimport multiply_blocks
+from acl_py._engine._observer cimport BEGINS_CLAIM, BEGINS_RESHAPING, ENDS_CLAIM, ENDS_RESHAPING, RingStep, observer
+from acl_py._engine._operands cimport reshape_block
+from acl_py._engine._product cimport Product, Views, locate_batch
+from acl_py._engine._worker cimport Supply, go_to_batch
 cimport acl_py.runtime._atomics as atomics
 cimport acl_py.runtime._ring as ring
-from acl_py.runtime._crew cimport Crew, crew_stopped
-from acl_py.runtime._gate cimport POLL_MILLISECONDS
-from acl_py.runtime._integers cimport ceil_div
+from acl_py.runtime._crew cimport crew_stopped
+from acl_py.runtime._gate cimport FOREVER, POLL_MILLISECONDS, gate_wait, gate_wake, new_gate
+from acl_py.runtime._queues cimport NO_ITEM, Queues, Taker, queues_at, queues_fill, queues_take
 from acl_py.runtime._status cimport OK, TIMED_OUT, Status
-from acl_py.runtime._window cimport Span, split_span
 
-
-# A tally counts one user's strips of rows for one block: those unclaimed in the high half, and in the low half
-# those that others took.
-cdef int64_t ONE_CLAIM = <int64_t>1 << 32
 
 cdef struct User:
-    Supply supply  # first, so that a Supply* is also the User*
-    RingRun* run
-    Crew* crew
-    int thread_id
+    Supply supply  # This comes first, so that a Supply* is also the User*.
+    Worker* worker
+    const Plan* plan
+    RingState* state
+    int64_t* progress
+
+    # The ring's share of the product.
+    Span cols
+    int64_t col_blocks, blocks_per_batch, blocks
+
+    # What this user has in hand.
     int64_t block
-    Worker helper
-
-cdef struct HeldBlock:
-    Supply supply
-    const char* block
+    Queues claims
+    Taker taker
+    Py_ssize_t claim
 
 
-cdef inline char* _buffer_of(const RingRun* run, int64_t block) noexcept nogil:
-    return run.buffers + block % RING_BUFFERS * run.plan.b_size
+cdef inline Counter* _slots_of(RingState* state) noexcept nogil:
+    return <Counter*>(state + 1)
 
 
-cdef inline int64_t* _tally_of(const RingRun* run, int64_t block, int64_t owner) noexcept nogil:
-    return <int64_t*>(run.tallies + (block % RING_BUFFERS * run.ring.users + owner) * TALLY_BYTES)
+cdef inline char* _queues_of_buffer(RingState* state, const Plan* plan, Py_ssize_t buffer) noexcept nogil:
+    return <char*>(_slots_of(state) + plan.ring.buffers) + buffer * queues_size(plan.ring.users)
 
 
-cdef Span _rows_of(const RingRun* run, Py_ssize_t sweep, int64_t owner) noexcept nogil:
-    """Within the owner's part of the window. Sweeps are counted on across batches."""
-    cdef Span own = split_span(run.plan.window.spans[<int>ROWS], owner, run.ring.users)
-    return split_span(own, sweep % run.sweeps, run.sweeps)
+cdef inline int64_t* _progress_of(RingState* state, const Plan* plan) noexcept nogil:
+    return <int64_t*>_queues_of_buffer(state, plan, plan.ring.buffers)
+
+
+cdef inline Queues _claims_on(const User* user, int64_t block) noexcept nogil:
+    cdef const Plan* plan = user.plan
+    return queues_at(_queues_of_buffer(user.state, plan, block % plan.ring.buffers), count_claims(plan), plan.ring.users)
+
+
+cdef inline char* _buffer_of(const User* user, int64_t block) noexcept nogil:
+    return user.worker.memory.packed_b + block % user.plan.ring.buffers * user.plan.b_size
+
+
+cdef inline void _tell_observer(const User* user, RingStep step, int64_t block) noexcept nogil:
+    if observer:
+        observer.ring_step(step, block, user.claim, user.worker.thread_id)
+
+
+cdef inline bint _is_stopped(const User* user) noexcept nogil:
+    return crew_stopped(user.worker.crew, user.worker.thread_id)
 
 
 cdef void _reshape(const User* user, int64_t block) noexcept nogil:
-    cdef RingRun* run = user.run
-    cdef const Plan* plan = run.plan
-    cdef Py_ssize_t col = block // plan.depth_blocks % run.col_blocks * plan.cols
-    cdef int64_t owner
-    cdef Span rows
+    """The user has locked this block."""
+    cdef const Product* product = user.worker.product
+    cdef const Plan* plan = user.plan
+    cdef Py_ssize_t first_col = user.cols.start + block // plan.depth_blocks % user.col_blocks * plan.cols
+    cdef Py_ssize_t first_depth = block % plan.depth_blocks * plan.depth
+    cdef Queues claims = _claims_on(user, block)
     cdef Views views
-    locate_batch(run.product, block // plan.depth_blocks // run.col_blocks // run.sweeps, &views)
-    reshape_block(run.product, plan, &views, col, min(plan.cols, run.product.n - col),
-                  block % plan.depth_blocks * plan.depth, _buffer_of(run, block))
-    for owner in range(run.ring.users if run.tallies else 0):
-        rows = _rows_of(run, block // run.col_blocks, owner)
-        atomics.store(_tally_of(run, block, owner), ONE_CLAIM * strips_in(plan, rows.end - rows.start))
-    if observer:
-        observer.reshaped(block, user.thread_id)
-    ring.ring_mark_reshaped(&run.ring, block)
+    _tell_observer(user, BEGINS_RESHAPING, block)
+    locate_batch(product, block // user.blocks_per_batch, &views)
+    reshape_block(plan, &views, first_col, min(plan.cols, user.cols.end - first_col), first_depth,
+                  min(plan.depth, product.k - first_depth), _buffer_of(user, block))
+    queues_fill(&claims)
+    _tell_observer(user, ENDS_RESHAPING, block)
+    ring.ring_mark_reshaped(&user.state.ring, block)
+
+
+cdef void _reshape_a_later_block(const User* user) noexcept nogil:
+    """Only if one's buffer is free. Waiting for a buffer here would deadlock."""
+    cdef int64_t later
+    for later in range(user.block + 1, min(user.block + user.plan.ring.buffers, user.blocks)):
+        if ring.ring_try_lock(&user.state.ring, later):
+            _reshape(user, later)
+            return
 
 
 cdef const char* _take(Supply* supply) noexcept nogil:
     cdef User* user = <User*>supply
-    cdef RingRun* run = user.run
     cdef double patience = 0.5e-3 * POLL_MILLISECONDS
     cdef Status status = TIMED_OUT
     cdef bint won = False
-    cdef int64_t ahead
-    while status == TIMED_OUT and not crew_stopped(user.crew, user.thread_id):
-        status = ring.ring_lock(&run.ring, user.block, patience, &won)
+    while status == TIMED_OUT and not _is_stopped(user):
+        status = ring.ring_lock(&user.state.ring, user.block, patience, &won)
     if status != OK:
         return NULL
     if won:
         _reshape(user, user.block)
     else:
-        # Someone else has this one in hand, so prepare a later one. Waiting for its buffer would deadlock.
-        for ahead in range(user.block + 1, min(user.block + RING_BUFFERS, run.blocks)):
-            if ring.ring_try_lock(&run.ring, ahead):
-                _reshape(user, ahead)
-                break
+        _reshape_a_later_block(user)
     status = TIMED_OUT
-    while status == TIMED_OUT and not crew_stopped(user.crew, user.thread_id):
-        status = ring.ring_wait(&run.ring, user.block, patience)
-    return _buffer_of(run, user.block) if status == OK else NULL
+    while status == TIMED_OUT and not _is_stopped(user):
+        status = ring.ring_wait(&user.state.ring, user.block, patience)
+    if status != OK:
+        return NULL
+    user.claims = _claims_on(user, user.block)
+    user.taker.distance = 0
+    return _buffer_of(user, user.block)
 
 
-cdef bint _claim_strip(Supply* supply) noexcept nogil:
+cdef bint _claim_is_ready(void* argument) noexcept nogil:
+    cdef const User* user = <User*>argument
+    return atomics.load(user.progress + user.claim) == user.block or atomics.load(&user.state.ring.aborted)
+
+
+cdef bint _claim(Supply* supply, Py_ssize_t* row) noexcept nogil:
     cdef User* user = <User*>supply
-    if not user.run.tallies:
-        return True
-    return atomics.fetch_add(_tally_of(user.run, user.block, user.thread_id), -ONE_CLAIM) >= ONE_CLAIM
+    user.claim = queues_take(&user.claims, &user.taker)
+    if user.claim == NO_ITEM:
+        return False
+    # Nobody leaves a block until all its rows are claimed, so this waits at most for one claim to be done.
+    gate_wait(&user.state.progress_gate, _claim_is_ready, user, FOREVER)
+    row[0] = user.claim * user.plan.ring.claim_rows
+    _tell_observer(user, BEGINS_CLAIM, user.block)
+    return not atomics.load(&user.state.ring.aborted)
 
 
-cdef const char* _take_held(Supply* supply) noexcept nogil:
-    return (<HeldBlock*>supply).block
-
-
-cdef bint _claim_held(Supply* supply) noexcept nogil:
-    return True
-
-
-cdef void _keep_held(Supply* supply) noexcept nogil:
-    pass
-
-
-cdef void _help_others(User* user) noexcept nogil:
-    cdef const RingRun* run = user.run
-    cdef HeldBlock held = HeldBlock(Supply(_take_held, _claim_held, _keep_held), _buffer_of(run, user.block))
-    cdef Py_ssize_t sweep = user.block // run.col_blocks, col = user.block % run.col_blocks * run.plan.cols
-    cdef int64_t other, owner, tally
-    cdef Span cols = Span(col, min(col + run.plan.cols, run.product.n), 1), rows
-    go_to_batch(&user.helper, sweep // run.sweeps)
-    user.helper.supply = &held.supply
-    for other in range(1, run.ring.users):
-        owner = (user.thread_id + other) % run.ring.users
-        while atomics.load(_tally_of(run, user.block, owner)) >= ONE_CLAIM:
-            tally = atomics.fetch_add(_tally_of(run, user.block, owner), 1 - ONE_CLAIM)
-            if tally >= ONE_CLAIM:
-                rows = _rows_of(run, sweep, owner)
-                rows.start += run.plan.strip_rows * (strips_in(run.plan, rows.end - rows.start) - 1 - tally % ONE_CLAIM)
-                rows.end = rows.start + strip_height(run.plan, rows.end - rows.start)
-                multiply_blocks(&user.helper, cols, rows)
-    user.helper.supply = NULL
+cdef void _finish_claim(Supply* supply) noexcept nogil:
+    cdef User* user = <User*>supply
+    _tell_observer(user, ENDS_CLAIM, user.block)
+    atomics.store(user.progress + user.claim, user.block + 1)
+    gate_wake(&user.state.progress_gate)
 
 
 cdef void _give_back(Supply* supply) noexcept nogil:
     cdef User* user = <User*>supply
-    if user.run.tallies:
-        _help_others(user)
-    ring.ring_mark_unused(&user.run.ring, user.block)
+    ring.ring_mark_unused(&user.state.ring, user.block)
     user.block += 1
 
 
-cdef void work_on_ring(RingRun* run, Worker* worker, const Extent* window) noexcept nogil:
-    """Do this thread's part of the plan's window. Every thread of the plan must be doing its own."""
-    cdef Py_ssize_t sweep
+cdef void work_on_ring(Worker* worker, char* shared, Span cols) noexcept nogil:
+    """Take part in the ring that has this scratch and these columns. All of its users must be doing the same."""
+    cdef const Product* product = worker.product
+    cdef const Plan* plan = worker.plan
+    cdef Py_ssize_t batch
     cdef User user
-    user.supply, user.run, user.block = Supply(_take, _claim_strip, _give_back), run, 0
-    user.crew, user.thread_id = worker.crew, worker.thread_id
-    worker_init(&user.helper, run.product, run.plan, &run.plan.helping_scratch, worker.scratch + worker.layout.size,
-                worker.crew, worker.thread_id)
+    user.supply = Supply(_take, _claim, _finish_claim, _give_back)
+    user.worker = worker
+    user.plan = plan
+    user.state = <RingState*>(shared + plan.scratch.ring_state.offset)
+    user.progress = _progress_of(user.state, plan)
+    user.cols = cols
+    user.col_blocks = ceil_div(cols.end - cols.start, plan.cols)
+    user.blocks_per_batch = ceil_div(product.m, plan.rows) * user.col_blocks * plan.depth_blocks
+    user.blocks = product.batches * user.blocks_per_batch
+    user.block = 0
+    user.claim = NO_ITEM
+    user.taker.thread = worker.thread_id // plan.ring.count
     worker.supply = &user.supply
-    for sweep in range(run.product.batches * run.sweeps):
-        go_to_batch(worker, sweep // run.sweeps)
-        if not multiply_blocks(worker, window.spans[<int>COLS],
-                               split_span(window.spans[<int>ROWS], sweep % run.sweeps, run.sweeps)):
-            ring.ring_abort(&run.ring)
-            return
+    for batch in range(product.batches):
+        go_to_batch(worker, batch)
+        if not multiply_blocks(worker, cols, Span(0, product.m, 1)):
+            ring.ring_abort(&user.state.ring)
+            gate_wake(&user.state.progress_gate)
+            break
+    worker.supply = NULL
 
 
-cdef void ring_run_init(RingRun* run, const Product* product, const Plan* plan, char* shared) noexcept nogil:
-    cdef Span most_rows = split_span(plan.window.spans[<int>ROWS], 0, plan.threads)
-    run.product, run.plan, run.buffers = product, plan, shared
-    run.sweeps, run.col_blocks = ceil_div(most_rows.end, plan.rows), ceil_div(product.n, plan.cols)
-    run.blocks = product.batches * run.sweeps * run.col_blocks * plan.depth_blocks
-    run.tallies = shared + RING_BUFFERS * plan.b_size if plan.depth_blocks == 1 and plan.threads > 1 else NULL
-    ring.ring_init(&run.ring, run.slots, plan.threads, RING_BUFFERS)
+cdef void ring_state_init(const Plan* plan, char* shared) noexcept nogil:
+    cdef RingState* state = <RingState*>(shared + plan.scratch.ring_state.offset)
+    ring.ring_init(&state.ring, _slots_of(state), plan.ring.users, plan.ring.buffers)
+    state.progress_gate = new_gate()
+    memset(_progress_of(state, plan), 0, count_claims(plan) * sizeof(int64_t))

@@ -19,9 +19,11 @@ from acl_py._ukernels._contract cimport (
     ACL_STAGE_FLOAT,
     ACL_STAGE_INTEGER,
     ACL_STAGE_ONNX,
+    acl_isa,
     acl_method,
     acl_stage,
     acl_stage_kind,
+    method_for_rows,
 )
 
 
@@ -34,7 +36,7 @@ cdef struct Addresses:
 
 
 cdef inline Extremes range_of(Element element) noexcept nogil:
-    """Of an 8-bit operand's values, and so of its zero points."""
+    """The range of an 8-bit operand's values, which is also that of its zero points."""
     return Extremes(lowest_of(element), lowest_of(element) + 255)
 
 
@@ -43,7 +45,7 @@ cdef inline bint is_within(Extremes values, Extremes allowed) noexcept nogil:
 
 
 cdef inline Extremes extremes_of(const void* values, Py_ssize_t count, int size) noexcept nogil:
-    """Of adjacent, aligned int32 or int64 values; zeros if there are none."""
+    """The values are adjacent and aligned, and int32 or int64. If there are none, both extremes are 0."""
     cdef const int32_t* words = <const int32_t*>values
     cdef const int64_t* longs = <const int64_t*>values
     cdef int32_t low, high
@@ -54,12 +56,23 @@ cdef inline Extremes extremes_of(const void* values, Py_ssize_t count, int size)
     if size == 4:
         low = high = words[0]
         for i in range(count):
-            low, high = min(low, words[i]), max(high, words[i])
+            low = min(low, words[i])
+            high = max(high, words[i])
         return Extremes(low, high)
     long_low = long_high = longs[0]
     for i in range(count):
-        long_low, long_high = min(long_low, longs[i]), max(long_high, longs[i])
+        long_low = min(long_low, longs[i])
+        long_high = max(long_high, longs[i])
     return Extremes(long_low, long_high)
+
+
+cdef inline const acl_method* plain_method(const Product* product, const acl_isa* isa) noexcept nogil:
+    """The method that suits any values of B."""
+    return isa.floating if product.b_element == FLOAT32 else isa.integer
+
+
+cdef inline const acl_method* method_for(const Product* product, const acl_isa* isa, Py_ssize_t rows) noexcept nogil:
+    return method_for_rows(product.packed.method if product.packed else plain_method(product, isa), rows)
 
 
 # Kernels multiply B as int8, and A with the sign that their instructions want. Packing flips the top bit of an
@@ -106,7 +119,7 @@ cdef inline bint is_fixed_point(acl_stage_kind kind) noexcept nogil:
 
 
 cdef inline bint stage_reads(acl_stage_kind kind, int operand) noexcept nogil:
-    """Of the parameters that only some stages have."""
+    """Whether the stage reads this parameter. It answers only for those that not every stage has."""
     if operand == MULTIPLIER or operand == SHIFT:
         return is_fixed_point(kind)
     if operand == COL_SCALE:
@@ -124,17 +137,21 @@ cdef inline bint changes_floats(const acl_stage* stage) noexcept nogil:
 
 
 cdef inline void set_accumulate(acl_stage* stage, bint is_checked) noexcept nogil:
-    stage.beta, stage.is_checked = 1, is_checked
+    stage.beta = 1
+    stage.is_checked = is_checked
 
 
 cdef inline void set_dequantize(acl_stage* stage, float low, float high) noexcept nogil:
-    stage.kind, stage.float_low, stage.float_high = ACL_STAGE_DEQUANTIZE, low, high
+    stage.kind = ACL_STAGE_DEQUANTIZE
+    stage.float_low, stage.float_high = low, high
 
 
 cdef inline void set_requantize(
     acl_stage* stage, acl_stage_kind rounding, int32_t zero_point, int32_t low, int32_t high
 ) noexcept nogil:
-    stage.kind, stage.zero_point, stage.low, stage.high = rounding, zero_point, low, high
+    stage.kind = rounding
+    stage.zero_point = zero_point
+    stage.low, stage.high = low, high
 
 
 cdef inline Addresses addresses_of(

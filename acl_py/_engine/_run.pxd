@@ -9,7 +9,7 @@ from acl_py.runtime._window cimport Extent
 cdef struct Options:
     int threads  # or DEFAULT_THREADS
     bint polls_signals
-    Pool* pool   # NULL: the shared one
+    Pool* pool   # NULL stands for the process's own.
     Wishes wishes
 
 cdef void multiply_window(Worker* worker, const Extent* window) noexcept nogil

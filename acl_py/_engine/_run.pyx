@@ -1,104 +1,211 @@
-"""Runs a product: arrange it, hire a crew, make the plan, and hand its window to the scheduler."""
+"""Runs a product: arranges it, plans it, hires a crew, and hands the plan's passes to the scheduler."""
 
 from acl_py._engine._arrange cimport GatheredRows, arrange
-from acl_py._engine._costs cimport READS_BOTH, microseconds_for
+from acl_py._engine._blocking cimport TRANSPOSED_STRIP
 from acl_py._engine._in_place cimport multiply_in_place
-from acl_py._engine._nest cimport multiply_blocks
+from acl_py._engine._nest cimport multiply_blocks, prepare_shared_rows
 from acl_py._engine._observer cimport observer
-from acl_py._engine._plan cimport BATCHES, COLS, IN_PLACE, RING, ROWS, Plan, make_plan
-from acl_py._engine._ring_supply cimport RingRun, ring_run_init, work_on_ring
+from acl_py._engine._parts cimport Part, Rectangle, next_rectangle, part_in
+from acl_py._engine._plan cimport A_SHARED, COLS, GRID, RING, SMALL, Plan, make_plan
+from acl_py._engine._product cimport Sink, has_contiguous_a
+from acl_py._engine._ring_supply cimport ring_state_init, work_on_ring
+from acl_py._engine._slices cimport describe_slices, join_slices
 from acl_py._engine._small cimport multiply_small
-from acl_py._engine._worker cimport go_to_batch, worker_init
+from acl_py._engine._worker cimport go_to_batch, go_to_slice, worker_init
 from acl_py._ukernels._isa cimport machine
 from acl_py.runtime._crew cimport Crew, crew_dismiss, crew_fail, crew_hire, threads_worth
 from acl_py.runtime._integers cimport round_up
 from acl_py.runtime._memory cimport pool_return, pool_take
-from acl_py.runtime._scheduler cimport schedule_split
+from acl_py.runtime._scheduler cimport DYNAMIC, schedule_split, schedule_window
 from acl_py.runtime._status cimport NO_MEMORY, OK
 from acl_py.runtime._threads cimport default_threads
+from acl_py.runtime._window cimport Span
 
 
 cdef enum:
-    RELEASES_GIL_MICROSECONDS = 2  # taking the GIL back can cost a whole switch interval
-    POLLS_MICROSECONDS = 200
-    APART = 128                    # threads share no pair of cache lines
+    RELEASES_GIL_NANOSECONDS = 2000  # For less it is not worth it, since taking the GIL back can cost milliseconds.
+    POLLS_NANOSECONDS = 200_000      # A shorter product ends before anyone could wait for Ctrl-C.
+    APART = 128                      # Threads never share a pair of cache lines.
 
-cdef struct Run:
-    const Product* product
-    const Plan* plan
-    Crew* crew
-    char* workers  # each is followed by its scratch
+# One call's product on its way through the engine.
+cdef struct Execution:
+    Product* product
+    const Options* options
+    GatheredRows gathered
+    Plan plan
+    Crew crew
+    const Product* multiplied  # The product itself, or the one for its slices.
+    char* workers              # Each is followed by its own scratch.
     Py_ssize_t worker_size
-    RingRun ring
+    char* shared
+
+
+cdef bint _multiply_batch(Worker* worker, const Part* part) noexcept nogil:
+    cdef Rectangle rectangle
+    if worker.plan.route != GRID:
+        return multiply_in_place(worker, part.cols, part.rows)
+    rectangle.bands_seen = rectangle.width_seen = 0
+    while next_rectangle(worker.plan, worker.product, part, &rectangle):
+        if not multiply_blocks(worker, rectangle.cols, rectangle.rows):
+            return False
+    return True
 
 
 cdef void multiply_window(Worker* worker, const Extent* window) noexcept nogil:
     """For any route but the ring."""
+    cdef Part part = part_in(worker.plan, window)
     cdef Py_ssize_t batch
-    if worker.plan.side == READS_BOTH:
-        multiply_small(worker, window)
+    go_to_slice(worker, part.slice)
+    if worker.plan.route == SMALL:
+        multiply_small(worker, &part)
         return
-    for batch in range(window.spans[<int>BATCHES].start, window.spans[<int>BATCHES].end):
+    for batch in range(part.batches.start, part.batches.end):
         go_to_batch(worker, batch)
-        if worker.plan.route == IN_PLACE:
-            if not multiply_in_place(worker, window.spans[<int>COLS], window.spans[<int>ROWS]):
-                return
-        elif not multiply_blocks(worker, window.spans[<int>COLS], window.spans[<int>ROWS]):
+        if not _multiply_batch(worker, &part):
             return
 
 
-cdef void _run_part(void* argument, const Extent* window, int thread_id, int team_size) noexcept nogil:
-    cdef Run* run = <Run*>argument
-    cdef Worker* worker = <Worker*>(run.workers + thread_id * run.worker_size)
+cdef inline char* _scratch_after(const void* worker) noexcept nogil:
+    return <char*>worker + round_up(sizeof(Worker), APART)
+
+
+cdef inline char* _shared_by(const Execution* execution, int thread_id) noexcept nogil:
+    """Each ring has shared scratch of its own."""
+    cdef const Plan* plan = &execution.plan
+    if plan.ring.count == 1:
+        return execution.shared
+    return execution.shared + thread_id % plan.ring.count * plan.scratch.shared_size
+
+
+cdef Worker* _worker_of(Execution* execution, int thread_id) noexcept nogil:
+    """Each is set up by its own thread, so that it stays in that thread's cache from call to call."""
+    cdef Worker* worker = <Worker*>(execution.workers + thread_id * execution.worker_size)
     if not worker.product:
-        # Set up by its own thread, in whose cache it then stays from call to call.
-        worker_init(worker, run.product, run.plan, &run.plan.scratch, <char*>worker + round_up(sizeof(Worker), APART),
-                    run.crew, thread_id)
-    if run.plan.route == RING:
-        work_on_ring(&run.ring, worker, window)
+        worker_init(worker, execution.multiplied, &execution.plan, _scratch_after(worker),
+                    _shared_by(execution, thread_id), &execution.crew, thread_id)
+    return worker
+
+
+cdef void _prepare_part(void* execution, const Extent* window, int thread_id, int team_size) noexcept nogil:
+    cdef Worker* worker = _worker_of(<Execution*>execution, thread_id)
+    go_to_slice(worker, 0)
+    go_to_batch(worker, 0)
+    prepare_shared_rows(worker, window.spans[0])
+
+
+cdef void _multiply_part(void* execution, const Extent* window, int thread_id, int team_size) noexcept nogil:
+    cdef Worker* worker = _worker_of(<Execution*>execution, thread_id)
+    if worker.plan.route == RING:
+        go_to_slice(worker, 0)
+        work_on_ring(worker, _shared_by(<Execution*>execution, thread_id), window.spans[<int>COLS])
     else:
         multiply_window(worker, window)
 
 
-cdef void _run_plan(const Product* product, const Plan* plan, Crew* crew, Pool* pool) noexcept nogil:
-    cdef Run run
-    cdef Status status = product.sink.begin(product.sink, plan.threads) if product.sink else OK
+cdef void _prepare_shared_rows(Execution* execution) noexcept nogil:
+    cdef const Plan* plan = &execution.plan
+    cdef Extent window
+    window.ndim = 1
+    window.spans[0] = Span(0, execution.product.m, 1)
+    if plan.a_source == A_SHARED:
+        window.spans[0].step = plan.method.mr
+        if not has_contiguous_a(execution.product):
+            window.spans[0].step = round_up(min(execution.product.m // plan.threads + 1, <Py_ssize_t>TRANSPOSED_STRIP),
+                                            plan.method.mr)
+    schedule_window(&execution.crew, &window, 0, DYNAMIC, _prepare_part, execution)
+
+
+cdef void _run_passes(Execution* execution) noexcept nogil:
+    cdef const Plan* plan = &execution.plan
+    cdef Product* slices
     cdef int thread
-    run.product, run.plan, run.crew = product, plan, crew
-    run.worker_size = round_up(sizeof(Worker), APART) + round_up(plan.scratch.size + plan.helping_scratch.size, APART)
-    run.workers = pool_take(pool, plan.threads * run.worker_size + plan.shared_size) if status == OK else NULL
-    if not run.workers:
-        crew_fail(crew, NO_MEMORY if status == OK else status)
-        return
     for thread in range(plan.threads):
-        (<Worker*>(run.workers + thread * run.worker_size)).product = NULL
+        (<Worker*>(execution.workers + thread * execution.worker_size)).product = NULL
     if plan.route == RING:
-        ring_run_init(&run.ring, product, plan, run.workers + plan.threads * run.worker_size)
-    schedule_split(crew, &plan.window, &plan.split, _run_part, &run)
-    pool_return(pool, run.workers)
+        for thread in range(plan.ring.count):
+            ring_state_init(plan, _shared_by(execution, thread))
+    execution.multiplied = execution.product
+    if plan.slices > 1:
+        slices = <Product*>(execution.shared + plan.scratch.slices_product.offset)
+        describe_slices(slices, execution.product, execution.shared + plan.scratch.slice_sums.offset)
+        execution.multiplied = slices
+
+    if plan.shares_rows:
+        _prepare_shared_rows(execution)
+    schedule_split(&execution.crew, &plan.window, &plan.split, _multiply_part, execution)
+    if plan.slices > 1:
+        join_slices(execution.product, plan, &execution.crew, execution.shared, _scratch_after(execution.workers),
+                    execution.worker_size)
+
+
+cdef Status _run_plan(Execution* execution) noexcept nogil:
+    """Returns what kept it from starting. Later failures are in the crew's status."""
+    cdef const Plan* plan = &execution.plan
+    cdef Sink* sink = execution.product.sink
+    cdef Status status = sink.begin(sink, plan.threads) if sink else OK
+    if status != OK:
+        return status
+    execution.worker_size = round_up(sizeof(Worker), APART) + round_up(plan.scratch.size, APART)
+    cdef Py_ssize_t own_size = plan.threads * execution.worker_size
+    execution.workers = pool_take(execution.options.pool, own_size + plan.ring.count * plan.scratch.shared_size)
+    if not execution.workers:
+        return NO_MEMORY
+    execution.shared = execution.workers + own_size
+    _run_passes(execution)
+    pool_return(execution.options.pool, execution.workers)
+    return OK
+
+
+cdef inline bint _insists_on_ring(const Execution* execution) noexcept nogil:
+    return execution.options.wishes.route == RING and not execution.product.packed
+
+
+cdef void _plan_for_one_thread(Execution* execution, Product* product, const Options* options) noexcept nogil:
+    """That plan's time says how many threads are worth hiring."""
+    execution.product = product
+    execution.options = options
+    arrange(product, machine(), &execution.gathered, _insists_on_ring(execution))
+    make_plan(&execution.plan, product, &options.wishes, machine(), 1)
+
+
+cdef Status _execute(Execution* execution) noexcept nogil:
+    cdef const Options* options = execution.options
+    cdef double nanoseconds = execution.plan.nanoseconds
+    cdef int threads
+    if _insists_on_ring(execution):
+        threads = options.threads or default_threads()
+    else:
+        threads = threads_worth(nanoseconds / 1000, options.threads)
+    crew_hire(&execution.crew, threads, options.polls_signals and nanoseconds > POLLS_NANOSECONDS)
+    if execution.crew.size > 1:
+        make_plan(&execution.plan, execution.product, &options.wishes, machine(), execution.crew.size)
+    cdef Status status = OK
+    if not observer or observer.planned(execution.product, &execution.plan):
+        status = _run_plan(execution)
+    if status != OK:
+        crew_fail(&execution.crew, status)
+    return crew_dismiss(&execution.crew)
+
+
+cdef inline bint _is_empty(const Product* product) noexcept nogil:
+    return product.m == 0 or product.n == 0 or product.batches == 0
 
 
 cdef Status run_product(Product* product, const Options* options) noexcept nogil:
-    """Afterwards `product` describes some equal product, and may only be thrown away."""
-    if product.m == 0 or product.n == 0 or product.batches == 0:
+    """Afterwards `product` describes some other product, and may only be thrown away."""
+    cdef Execution execution
+    if _is_empty(product):
         return OK
-    cdef GatheredRows gathered
-    cdef Crew crew
-    cdef Plan plan
-    cdef bint insists_on_ring = options.wishes.route == RING and not product.packed
-    arrange(product, machine().isa, &gathered, insists_on_ring)
-    cdef double microseconds = microseconds_for(product, machine().isa)
-    cdef int threads = options.threads
-    threads = (threads or default_threads()) if insists_on_ring else threads_worth(microseconds, threads)
-    crew_hire(&crew, threads, options.polls_signals and microseconds > POLLS_MICROSECONDS)
-    make_plan(&plan, product, &options.wishes, machine(), crew.size)
-    if not observer or observer.planned(product, &plan):
-        _run_plan(product, &plan, &crew, options.pool)
-    return crew_dismiss(&crew)
+    _plan_for_one_thread(&execution, product, options)
+    return _execute(&execution)
 
 
 cdef Status run_releasing_gil(Product* product, const Options* options) noexcept:
-    if microseconds_for(product, machine().isa) < RELEASES_GIL_MICROSECONDS and options.wishes.route != RING:
-        return run_product(product, options)
+    cdef Execution execution
+    if _is_empty(product):
+        return OK
+    _plan_for_one_thread(&execution, product, options)
+    if execution.plan.nanoseconds < RELEASES_GIL_NANOSECONDS and options.wishes.route != RING:
+        return _execute(&execution)
     with nogil:
-        return run_product(product, options)
+        return _execute(&execution)

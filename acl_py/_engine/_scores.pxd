@@ -25,7 +25,7 @@ cdef inline int32_t _in_order(int32_t bits) noexcept nogil:
 
 cdef inline int64_t key_of_float(float score) noexcept nogil:
     cdef int32_t bits
-    score += <float>0  # -0.0 becomes 0.0, with which it ties
+    score += <float>0  # This turns -0.0 into 0.0, with which it ties.
     memcpy(&bits, &score, 4)
     return _in_order(bits)
 
@@ -59,7 +59,8 @@ cdef inline float term_of_square(Metric metric, int32_t square) noexcept nogil:
 cdef inline float bar_of(Metric metric, int64_t key, int64_t query_square) noexcept nogil:
     """What every score as good as `key` passes. Dot products round as their scores do. The others get a margin of four
     times their worst error or more, which for L2 follows from |v|² <= 2 * (|q|² + distance)."""
-    cdef double margin = 1.0 / (1 << 19), cosine
+    cdef double margin = 1.0 / (1 << 19)
+    cdef double cosine
     if metric == L2:
         return 0.5 * (key + query_square) - margin * (query_square - key)
     if metric == COSINE:

@@ -5,7 +5,7 @@ from acl_py.runtime._status cimport Status
 
 
 cdef struct Search:
-    Vectors queries, corpus  # of one depth; only the corpus may be packed
+    Vectors queries, corpus  # They have the same depth. Only the corpus may be packed.
     Metric metric
     Py_ssize_t k             # at least 1
     # A value for each vector of the corpus, a col_stride apart.
@@ -14,5 +14,5 @@ cdef struct Search:
     int scale_size
     View scores, indices
 
-# INVALID_ARGUMENT if there are fewer than k candidates, and NOT_FINITE for such a scale.
+# It returns INVALID_ARGUMENT if there are fewer than k candidates, and NOT_FINITE if a scale is not finite.
 cdef Status run_search(const Search* search, int threads, bint polls_signals) noexcept nogil

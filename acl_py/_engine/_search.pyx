@@ -3,13 +3,14 @@
 from libc.string cimport memcpy
 
 from acl_py._engine._best cimport Best, best_heap, best_init
-from acl_py._engine._costs cimport MOST_VECTORS
 from acl_py._engine._heap cimport Heap, Hit, heap_offer, heap_take_worst
 from acl_py._engine._pack cimport packed_create, packed_free
-from acl_py._engine._product cimport A, B, Packed, Product, product_init
+from acl_py._engine._product cimport A, B, Packed, Product, product_init, transposed
+from acl_py._engine._routes cimport MOST_VECTORS
 from acl_py._engine._run cimport Options, plain_options, run_product
 from acl_py._engine._scores cimport store_score
 from acl_py._engine._vectors cimport are_wide
+from acl_py._ukernels._isa cimport machine
 from acl_py.runtime._crew cimport Crew, crew_dismiss, crew_fail, crew_hire, crew_stopped, threads_worth
 from acl_py.runtime._integers cimport ceil_div, share_start
 from acl_py.runtime._memory cimport deallocate
@@ -20,9 +21,10 @@ from acl_py.runtime._window cimport Extent, Span
 
 
 cdef enum:
-    PASS_BYTES = 12 << 20      # of heaps and packed queries; more queries than fit take another pass over the corpus
-    FEWEST_QUERIES = 16        # in a pass, however large k is
-    HITS_PER_MICROSECOND = 25  # that are merged or sorted
+    # The heaps and the packed queries may take this much for each thread, and a single thread gets the room of two.
+    # If there are more queries than fit, they are searched in groups, each of which reads the corpus.
+    BYTES_PER_THREAD = 6 << 20
+    FEWEST_QUERIES = 16  # in a group, however large k is
     HITS_PER_POLL = 1 << 14
     MASK_PER_POLL = 1 << 22
 
@@ -32,10 +34,13 @@ cdef struct Sorting:
 
 
 cdef bint _has_k_candidates(const Search* search, Crew* crew) noexcept nogil:
-    cdef Py_ssize_t count = 0, index = 0
+    cdef Py_ssize_t count = 0
+    cdef Py_ssize_t index = 0
     if not search.mask.data:
         return search.k <= search.corpus.count
-    while count < search.k and index < search.corpus.count and (index % MASK_PER_POLL or not crew_stopped(crew, 0)):
+    while count < search.k and index < search.corpus.count:
+        if index % MASK_PER_POLL == 0 and crew_stopped(crew, 0):
+            break
         count += search.mask.data[index * search.mask.col_stride] != 0
         index += 1
     return count == search.k
@@ -57,11 +62,13 @@ cdef bint _sort_query(Sorting* sorting, Py_ssize_t query, int thread_id) noexcep
     cdef Hit hit
     for thread in range(1, sorting.best.threads):
         other = best_heap(sorting.best, thread, query)
+        if not other:
+            continue
         for i in range(other.count):
             if _stopped(sorting, i, thread_id):
                 return False
             heap_offer(heap, search.k, other.hits[i])
-    if heap.count < search.k:  # another thread has changed the mask
+    if heap.count < search.k:  # One of the user's threads has changed the mask.
         crew_fail(&sorting.crew, INVALID_ARGUMENT)
     while heap.count and not _stopped(sorting, heap.count, thread_id):
         hit = heap_take_worst(heap)
@@ -80,11 +87,23 @@ cdef Status _sort(const Best* best, const Options* options) noexcept nogil:
     cdef double hits = <double>best.search.queries.count * best.search.k * best.threads
     cdef Sorting sorting
     cdef Extent window
-    sorting.best, window.ndim, window.spans[0] = best, 1, Span(0, best.search.queries.count, 1)
-    crew_hire(&sorting.crew, threads_worth(hits / HITS_PER_MICROSECOND, options.threads),
+    sorting.best = best
+    window.ndim = 1
+    window.spans[0] = Span(0, best.search.queries.count, 1)
+    crew_hire(&sorting.crew, threads_worth(hits * machine().rates.keep_hit / 1000, options.threads),
               options.polls_signals and hits > HITS_PER_POLL)
     schedule_window(&sorting.crew, &window, 0, DYNAMIC, _sort_window, &sorting)
     return crew_dismiss(&sorting.crew)
+
+
+cdef double _room(int threads) noexcept nogil:
+    return <double>max(threads or default_threads(), 2) * BYTES_PER_THREAD
+
+
+cdef bint _packs_queries(const Best* best, int threads) noexcept nogil:
+    """Every block of the corpus's rows would otherwise reshape them again."""
+    cdef const Vectors* queries = &best.search.queries
+    return best.corpus_is_a and queries.count > MOST_VECTORS and <double>queries.count * queries.depth <= _room(threads)
 
 
 cdef Status _multiply(Best* best, const Vectors* a, const Vectors* b, const Options* options) noexcept nogil:
@@ -93,20 +112,26 @@ cdef Status _multiply(Best* best, const Vectors* a, const Vectors* b, const Opti
     cdef Packed packed
     cdef Status status
     product_init(&product, a.element, b.element)
-    product.m, product.n, product.k, product.packed = a.count, b.count, a.depth, b.packed
-    product.views.of[<int>A], product.views.of[<int>B] = a.rows, View(b.rows.data, b.rows.col_stride, b.rows.row_stride)
-    product.sink, product.wide, product.stage.out_size = &best.sink, are_wide(a), 8 if are_wide(a) else 4
-    if not best.corpus_is_a or b.count <= MOST_VECTORS or <double>b.count * b.depth > PASS_BYTES:
+    product.m, product.n, product.k = a.count, b.count, a.depth
+    product.views.of[<int>A] = a.rows
+    product.views.of[<int>B] = transposed(b.rows)
+    product.packed = b.packed
+    product.sink = &best.sink
+    product.squares_wanted = best.squares_wanted
+    product.wide = are_wide(a)
+    product.stage.out_size = 8 if product.wide else 4
+    if not _packs_queries(best, options.threads):
         return run_product(&product, options)
     status = packed_create(&packed, &product, options.threads, options.polls_signals)
     if status == OK:
-        product.packed, product.views.of[<int>B] = &packed, View(packed.data, 0, 0)
+        product.packed = &packed
+        product.views.of[<int>B] = View(packed.data, 0, 0)
         status = run_product(&product, options)
         packed_free(&packed)
     return status
 
 
-cdef Status _search_pass(const Search* search, const Options* options) noexcept nogil:
+cdef Status _search_group(const Search* search, const Options* options) noexcept nogil:
     """A large plain corpus is A, which streams past the queries once and is cheaper to read than B."""
     cdef Best best
     cdef Status status
@@ -121,33 +146,35 @@ cdef Status _search_pass(const Search* search, const Options* options) noexcept 
     return status
 
 
-cdef Py_ssize_t _count_passes(const Search* search, int threads) noexcept nogil:
+cdef Py_ssize_t _count_groups(const Search* search, int threads) noexcept nogil:
     if search.queries.count <= FEWEST_QUERIES:
         return search.queries.count > 0
-    cdef double per_query = <double>(search.k + 2) * sizeof(Hit) * (threads or default_threads()) + search.queries.depth
-    return ceil_div(search.queries.count, max(<Py_ssize_t>(PASS_BYTES / per_query), <Py_ssize_t>FEWEST_QUERIES))
+    # What else a thread keeps for a query takes about as much as two hits.
+    cdef double query_size = <double>(search.k + 2) * sizeof(Hit) * (threads or default_threads()) + search.queries.depth
+    return ceil_div(search.queries.count, max(<Py_ssize_t>(_room(threads) / query_size), <Py_ssize_t>FEWEST_QUERIES))
 
 
-cdef Search _share_of(const Search* whole, Py_ssize_t index, Py_ssize_t total) noexcept nogil:
-    cdef Search share = whole[0]
-    cdef Py_ssize_t first = share_start(whole.queries.count, index, total)
-    share.queries.count = share_start(whole.queries.count, index + 1, total) - first
-    share.queries.rows.data += first * whole.queries.rows.row_stride
-    share.scores.data += first * whole.scores.row_stride
-    share.indices.data += first * whole.indices.row_stride
-    return share
+cdef Search _group_of(const Search* whole, Py_ssize_t index, Py_ssize_t groups) noexcept nogil:
+    cdef Search group = whole[0]
+    cdef Py_ssize_t first = share_start(whole.queries.count, index, groups)
+    group.queries.count = share_start(whole.queries.count, index + 1, groups) - first
+    group.queries.rows.data += first * whole.queries.rows.row_stride
+    group.scores.data += first * whole.scores.row_stride
+    group.indices.data += first * whole.indices.row_stride
+    return group
 
 
 cdef Status run_search(const Search* search, int threads, bint polls_signals) noexcept nogil:
     cdef Options options = plain_options(threads, polls_signals)
-    cdef Py_ssize_t passes = _count_passes(search, threads), index = 0
-    cdef Search share
-    cdef Crew watch  # notices Ctrl-C between passes that are each too short to
+    cdef Py_ssize_t groups = _count_groups(search, threads)
+    cdef Py_ssize_t index = 0
+    cdef Search group
+    cdef Crew watch  # It notices Ctrl-C between groups that are each too quick to look for it.
     crew_hire(&watch, 1, polls_signals)
     if not _has_k_candidates(search, &watch):
         crew_fail(&watch, INVALID_ARGUMENT)
-    while index < passes and watch.status == OK and not crew_stopped(&watch, 0):
-        share = _share_of(search, index, passes)
-        crew_fail(&watch, _search_pass(&share, &options))
+    while index < groups and not crew_stopped(&watch, 0):
+        group = _group_of(search, index, groups)
+        crew_fail(&watch, _search_group(&group, &options))
         index += 1
     return crew_dismiss(&watch)

@@ -1,10 +1,9 @@
-"""The route of plain products that take a microsecond, where planning would take most of the time."""
+"""The tiny route, for plain products that take a microsecond. Planning them would take most of the time."""
 
-from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from acl_py._engine._observer cimport observer
-from acl_py._engine._plan cimport A_BY_STRIP, A_IN_PLACE, TINY, Plan
+from acl_py._engine._plan cimport A_BY_STRIP, A_IN_PLACE, INTO_C, MERGED, TINY, Plan
 from acl_py._engine._rules cimport a_shift_of, b_shift_of, flip_of, row_term
 from acl_py._ukernels._contract cimport (
     ACL_STAGE_INTEGER,
@@ -13,80 +12,141 @@ from acl_py._ukernels._contract cimport (
     acl_merge,
     acl_method,
     acl_strip,
+    acl_unit_state,
     adds_row_terms,
+    enter_method,
+    leave_method,
     method_for_rows,
     strip_depth,
 )
 
 
 cdef enum:
-    STRIP_ROWS = 16   # no 8-bit method has more in a panel
-    DIRECT_ROWS = 24  # of a strip that goes straight to the result
-    PADDED = 96       # columns, with room for any panel's padding and for the merge to read past the end
-    A_WORDS = 300     # 8-byte ones, for a strip of 16-bit elements and a margin
-    SUMS = 1350       # a strip of 80 columns, and a margin
+    STRIP_ROWS = 24  # For a kernel that reads rows. It is a multiple of the usual tile heights, and at most ACL_MAX_MR.
+
+# The little planning that is left.
+cdef struct Choices:
+    const acl_method* method
+    int a_shift, b_shift
+    bint reads_a_in_place, stores_c
+    Py_ssize_t strip_rows
 
 
-cdef inline char* _aligned(void* memory) noexcept nogil:
-    return <char*>memory + (-<size_t>memory & 63)
+cdef inline Choices _choose(const acl_source* a, Element element, const Packed* b) noexcept nogil:
+    cdef const acl_method* method = method_for_rows(b.method, a.lines)
+    cdef Choices choices
+    choices.method = method
+    choices.a_shift = a_shift_of(method, element)
+    choices.b_shift = b_shift_of(b.element)
+    choices.reads_a_in_place = method.reads_rows and a.depth_stride == 1 and not (choices.a_shift or choices.b_shift)
+    choices.stores_c = (adds_row_terms(method) if choices.b_shift else method.is_direct) and b.panels * method.nr == b.n
+    if choices.reads_a_in_place and choices.stores_c:
+        choices.strip_rows = a.lines  # It needs no scratch at all.
+    else:
+        choices.strip_rows = STRIP_ROWS if adds_row_terms(method) else method.mr
+    return choices
 
 
-cdef bint _is_observed_only(const Packed* b, const acl_method* method, Py_ssize_t rows, bint in_place) noexcept nogil:
+cdef bint _is_observed_only(const Choices* choices, const Packed* b, Py_ssize_t rows) noexcept nogil:
     cdef Plan plan
     memset(&plan, 0, sizeof(plan))
-    plan.route, plan.isa, plan.method, plan.threads = TINY, b.isa, method, 1
-    plan.rows, plan.cols, plan.depth, plan.depth_blocks = rows, b.n, b.k, 1
-    plan.a_source = A_IN_PLACE if in_place else A_BY_STRIP
+    plan.route = TINY
+    plan.isa = b.isa
+    plan.method = choices.method
+    plan.threads = plan.depth_blocks = 1
+    plan.rows, plan.cols, plan.depth = rows, b.n, b.k
+    plan.a_source = A_IN_PLACE if choices.reads_a_in_place else A_BY_STRIP
+    plan.destination = INTO_C if choices.stores_c else MERGED
     return not observer.planned(NULL, &plan)
+
+
+cdef inline void _describe_strip(
+    acl_strip* strip, const Choices* choices, const acl_source* a, const Packed* b, TinyScratch* scratch
+) noexcept nogil:
+    cdef const acl_method* method = choices.method
+    strip.method = method
+    strip.a = scratch.packed_a
+    strip.a_stride = a.line_stride if choices.reads_a_in_place else a_lines(method) * a_bytes(method, TINY_MOST)
+    strip.b = b.data
+    strip.b_stride = b.panel_stride
+    strip.panels = b.panels
+    strip.depth = strip_depth(method, b.k)
+    strip.acc = scratch.sums
+    strip.acc_stride = b.panels * method.nr
+    strip.accumulate = False
+    strip.start = scratch.col_terms if choices.stores_c and choices.a_shift else NULL
+    strip.row_start = scratch.row_terms if choices.stores_c and choices.b_shift else NULL
+    strip.ahead_size = 0
+    strip.out = NULL
+
+
+cdef inline void _describe_merge(
+    acl_merge* merge, const Choices* choices, const Packed* b, TinyScratch* scratch
+) noexcept nogil:
+    """Only the fields that an integer stage reads."""
+    merge.stage.kind = ACL_STAGE_INTEGER
+    merge.stage.out_size = 4
+    merge.stage.alpha = 1
+    merge.stage.beta = 0
+    merge.stage.is_checked = False
+    merge.cols = b.n
+    merge.acc = scratch.sums
+    merge.acc_stride = b.panels * choices.method.nr
+    merge.col_term = scratch.col_terms
+    merge.col_sum = NULL
+    merge.col_zero = scratch.col_zeros if choices.b_shift else NULL
+    merge.row_term = scratch.row_terms
+    merge.out_stride = 4 * b.n
+
+
+cdef inline void _pack_rows(
+    const Choices* choices, const acl_source* rows, const acl_strip* strip, TinyScratch* scratch
+) noexcept nogil:
+    """A merge multiplies each row's term by B's zero point, but a kernel that stores C only adds it."""
+    cdef int32_t factor = -choices.b_shift if choices.stores_c else 1
+    cdef Py_ssize_t i
+    choices.method.pack_a(rows, scratch.packed_a, strip.a_stride, scratch.row_terms if choices.b_shift else NULL)
+    if choices.b_shift:
+        for i in range(rows.lines):
+            scratch.row_terms[i] = factor * <int32_t>row_term(scratch.row_terms[i], rows.depth, choices.a_shift)
 
 
 cdef void multiply_tiny(const acl_source* a, Element element, const Packed* b, char* out) noexcept nogil:
     """`out` is C-ordered int32, and apart from A."""
-    cdef int64_t[A_WORDS] packed_a
-    cdef int32_t[SUMS] acc
-    cdef int32_t[PADDED] col_terms, col_zeros
-    cdef int32_t[DIRECT_ROWS] row_terms
-    cdef const acl_method* method = method_for_rows(b.method, a.lines)
-    cdef int a_shift = a_shift_of(method, element), b_shift = b_shift_of(b.element)
-    cdef bint in_place = method.reads_rows and a.depth_stride == 1 and not a_shift and not b_shift
-    cdef bint is_direct = (adds_row_terms(method) if b_shift else method.is_direct) and b.panels * method.nr == b.n
-    cdef Py_ssize_t height = method.mr, left = a.lines, i
+    cdef Choices choices = _choose(a, element, b)
+    cdef const acl_method* method = choices.method
     cdef acl_source rows = a[0]
+    cdef Py_ssize_t row = 0
+    cdef Py_ssize_t i
+    cdef TinyScratch scratch
     cdef acl_strip strip
     cdef acl_merge merge
-    if observer and _is_observed_only(b, method, a.lines, in_place):
+    cdef acl_unit_state saved
+    if observer and _is_observed_only(&choices, b, a.lines):
         return
-    if method.reads_rows:
-        height = <Py_ssize_t>STRIP_ROWS if not is_direct else left if in_place else <Py_ssize_t>DIRECT_ROWS
-    for i in range(b.n if a_shift or not is_direct else 0):
-        col_terms[i], col_zeros[i] = -a_shift * <int32_t>b.sums[i], b_shift
-    rows.flip = flip_of(a_shift)
-    strip.method, strip.a, strip.b, strip.b_stride = method, _aligned(packed_a), b.data, b.panel_stride
-    strip.a_stride = a.line_stride if in_place else a_lines(method) * a_bytes(method, TINY_MOST)
-    strip.panels, strip.depth, strip.accumulate = b.panels, strip_depth(method, b.k), False
-    strip.acc, strip.acc_stride = _aligned(acc), b.panels * method.nr
-    strip.start, strip.ahead_size, strip.out = &col_terms[0] if is_direct and a_shift else NULL, 0, NULL
-    strip.row_start = &row_terms[0] if is_direct and b_shift else NULL
-    merge.stage.kind, merge.stage.out_size, merge.stage.alpha, merge.stage.beta = ACL_STAGE_INTEGER, 4, 1, 0
-    merge.stage.is_checked, merge.cols, merge.acc, merge.acc_stride = False, b.n, strip.acc, strip.acc_stride
-    merge.col_term, merge.col_sum, merge.col_zero = col_terms, NULL, &col_zeros[0] if b_shift else NULL
-    merge.row_term, merge.out_stride = row_terms, 4 * b.n
-    while left > 0:
-        rows.lines = strip.rows = merge.rows = min(height, left)
-        if in_place:
+    if choices.a_shift or not choices.stores_c:
+        for i in range(b.n):
+            scratch.col_terms[i] = -choices.a_shift * <int32_t>b.sums[i]
+            scratch.col_zeros[i] = choices.b_shift
+    rows.flip = flip_of(choices.a_shift)
+    _describe_strip(&strip, &choices, a, b, &scratch)
+    _describe_merge(&merge, &choices, b, &scratch)
+
+    enter_method(method, &saved)
+    while row < a.lines:
+        rows.data = a.data + row * a.line_stride
+        rows.lines = strip.rows = merge.rows = min(choices.strip_rows, a.lines - row)
+        merge.out = out + row * merge.out_stride
+        if choices.reads_a_in_place:
             strip.a = rows.data
         else:
-            method.pack_a(&rows, <char*>strip.a, strip.a_stride, &row_terms[0] if b_shift else NULL)
-        for i in range(rows.lines if b_shift else 0):
-            row_terms[i] = <int32_t>row_term(row_terms[i], b.k, a_shift) * (-b_shift if is_direct else 1)
-        if is_direct:
-            strip.acc = out
+            _pack_rows(&choices, &rows, &strip, &scratch)
+        if choices.stores_c:
+            strip.acc = merge.out
         method.multiply(&strip)
         if b.outlier_starts and b.outlier_starts[b.panels]:
             method.remedy(&strip, b.outliers, b.outlier_starts, 0)
-        if not is_direct:
-            merge.out = out
+        if not choices.stores_c:
             b.isa.loops.merge(&merge)
-        left -= height
-        rows.data += height * rows.line_stride
-        out += height * 4 * b.n
+        row += rows.lines
+    leave_method(method, &saved)

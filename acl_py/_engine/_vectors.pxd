@@ -4,7 +4,7 @@ from acl_py._engine._product cimport Element, Packed, View
 
 
 cdef enum:
-    LONGEST_NARROW_VECTOR = 33025  # up to here, every dot product and squared norm fits int32
+    LONGEST_NARROW_VECTOR = 33025  # Up to here, every dot product and squared norm fits int32.
 
 # 8-bit vectors: the rows of a view, or the columns of a packed matrix.
 cdef struct Vectors:

@@ -3,9 +3,9 @@
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
-from acl_py._engine._product cimport UINT8, lowest_of
+from acl_py._engine._product cimport UINT8, lowest_of, panel_at
 from acl_py._engine._rules cimport flip_of
-from acl_py._ukernels._contract cimport ACL_MAX_NR, acl_method, acl_outlier, acl_source, b_bytes
+from acl_py._ukernels._contract cimport ACL_MAX_NR, acl_method, acl_outlier, acl_source
 from acl_py._ukernels._isa cimport machine
 
 
@@ -34,15 +34,13 @@ cdef void _add_plain_squares(const Vectors* vectors, Py_ssize_t first, Py_ssize_
 cdef void _find_panel_squares(const Packed* packed, Py_ssize_t panel, int64_t* totals) noexcept nogil:
     """Of every column of the panel, as it was before packing."""
     cdef const acl_method* method = packed.method
-    cdef const char* data = packed.data + panel * packed.panel_stride
     cdef int32_t[<int>ACL_MAX_NR] squares
     cdef Py_ssize_t depth = 0
     cdef Py_ssize_t i
     cdef acl_outlier outlier
     memset(totals, 0, sizeof(int64_t) * method.nr)
     while depth < packed.k:
-        method.square_b(data + method.nr * b_bytes(method, depth), min(<Py_ssize_t>DEPTH_AT_ONCE, packed.k - depth),
-                        squares)
+        method.square_b(panel_at(packed, panel, depth), min(<Py_ssize_t>DEPTH_AT_ONCE, packed.k - depth), squares)
         for i in range(method.nr):
             totals[i] += squares[i]
         depth += DEPTH_AT_ONCE

@@ -56,7 +56,7 @@ cdef class ProductJob(Job):
         if not scratch:
             crew_fail(crew, NO_MEMORY)
             return
-        worker_init(&worker, &self.arguments.product, &self.plan, &self.plan.scratch, scratch, crew, thread_id)
+        worker_init(&worker, &self.arguments.product, &self.plan, scratch, NULL, crew, thread_id)
         multiply_window(&worker, window)
         if not workspace:
             pool_return(NULL, scratch)

@@ -64,9 +64,10 @@ cdef class BufferManager:
     def num_buffers(self):
         return self._ring.buffers
 
-    cdef bint _block(self, index, timeout, bint to_lock) except -1:
+    cdef bint _await(self, index, timeout, bint to_lock) except -1:
         cdef int64_t block = _checked_index(index)
-        cdef double deadline = _deadline(timeout), seconds
+        cdef double deadline = _deadline(timeout)
+        cdef double seconds
         cdef Status status = TIMED_OUT
         cdef bint won = False
         atomics.fetch_add(&self._waiters, 1)
@@ -91,7 +92,7 @@ cdef class BufferManager:
 
     def lock_to_reshape_if_needed(self, index, timeout=None):
         """Return True to the one caller that must reshape the block. Waits while its buffer holds an older one."""
-        return self._block(index, timeout, True)
+        return self._await(index, timeout, True)
 
     def try_lock_to_reshape(self, index):
         """Claim the block if it is unclaimed and its buffer is free. Never waits."""
@@ -104,7 +105,7 @@ cdef class BufferManager:
 
     def wait_for_reshaping(self, index, timeout=None):
         """Return once the block is reshaped."""
-        self._block(index, timeout, False)
+        self._await(index, timeout, False)
 
     def mark_as_unused(self, index):
         """Give up this user's claim on the block. The last user's call frees the buffer."""

@@ -1,12 +1,14 @@
 """The threads of one call: sharing out its work, and stopping it on an error or Ctrl-C."""
 
+from libc.math cimport sqrt
+
 cimport acl_py.runtime._atomics as atomics
 from acl_py.runtime._float_mode cimport STANDARD_FLOATS, swap_float_mode
 from acl_py.runtime._gate cimport FOREVER, POLL_MILLISECONDS
-from acl_py.runtime._integers cimport share_start
+from acl_py.runtime._queues cimport MOST_QUEUED, NO_ITEM, Queues, Taker, queues_at, queues_fill, queues_take
 from acl_py.runtime._status cimport FORKED, INTERRUPTED, OK
 from acl_py.runtime._system cimport after_fork, now
-from acl_py.runtime._team cimport Seat, team_acquire, team_excuse_latecomers, team_finish, team_release, team_start
+from acl_py.runtime._team cimport team_acquire, team_finish, team_release, team_start
 from acl_py.runtime._threads cimport MAX_THREADS, default_threads
 
 
@@ -19,15 +21,18 @@ cdef extern from * nogil:
     """
     static __thread int acl_tasks_under_way;
     """
-    int acl_tasks_under_way  # on this thread as thread 0; the others are known by their seats
+    int acl_tasks_under_way  # It counts those of a calling thread. The other threads are known by their seats.
 
 
-cdef enum:
-    MICROSECONDS_PER_THREAD = 6  # a smaller share does not repay handing it over
+# A thread's share of a job must repay handing it over. The first figure is measured, for two threads on Ice Lake. A
+# larger team takes longer to wake and to count back in, which the second estimates as one cache miss for each thread.
+cdef double LEAST_SHARE_MICROSECONDS = 6
+cdef double MICROSECONDS_PER_MEMBER = 0.1
 
 cdef struct Sharing:
     Crew* crew
-    int threads
+    Queues queues
+    Py_ssize_t first_item
     ItemTask task
     void* context
 
@@ -37,8 +42,13 @@ cdef unsigned long _main_thread = PyThread_get_thread_ident()
 
 cdef int threads_worth(double microseconds, int threads) noexcept nogil:
     """How many of `threads` (or of the default number) to use on a job that one thread does in that time."""
-    cdef int useful = <int>min(microseconds / MICROSECONDS_PER_THREAD, <double>MAX_THREADS)
-    return 1 if useful < 2 else min(useful, threads or default_threads())
+    if microseconds < 2 * LEAST_SHARE_MICROSECONDS:
+        return 1
+    # The most threads T for which microseconds / T >= least share + (T - 2) * time per member.
+    cdef double base = LEAST_SHARE_MICROSECONDS - 2 * MICROSECONDS_PER_MEMBER
+    cdef double root = sqrt(base * base + 4 * MICROSECONDS_PER_MEMBER * microseconds)
+    cdef int useful = <int>min((root - base) / (2 * MICROSECONDS_PER_MEMBER), <double>MAX_THREADS)
+    return min(max(useful, 2), threads or default_threads())
 
 
 cdef void crew_hire(Crew* crew, int threads, bint polls_signals) noexcept nogil:
@@ -46,7 +56,7 @@ cdef void crew_hire(Crew* crew, int threads, bint polls_signals) noexcept nogil:
     The calling thread is in the standard floating-point mode until crew_dismiss, which must follow."""
     crew.callers_float_mode = swap_float_mode(STANDARD_FLOATS)
     crew.team = team_acquire(threads) if threads > 1 and not acl_tasks_under_way else NULL
-    crew.size = min(crew.team.hired, <int>crew.team.size) if crew.team else 1
+    crew.size = min(crew.team.hired, crew.team.size) if crew.team else 1
     crew.status = OK
     crew.polls_signals = polls_signals and PyThread_get_thread_ident() == _main_thread
     if crew.polls_signals:
@@ -91,8 +101,11 @@ cdef bint crew_stopped(Crew* crew, int thread_id) noexcept nogil:
     return atomics.load(&crew.status) != OK
 
 
-cdef void _join(Crew* crew) noexcept nogil:
-    while not team_finish(crew.team, 0.5e-3 * POLL_MILLISECONDS if crew.polls_signals else FOREVER):
+cdef void _work_together(Crew* crew, int threads, bint needs_all, Task task, void* context) noexcept nogil:
+    cdef double patience = 0.5e-3 * POLL_MILLISECONDS if crew.polls_signals else FOREVER
+    team_start(crew.team, threads, needs_all, task, context)
+    task(context, 0)
+    while not team_finish(crew.team, patience):
         crew_stopped(crew, 0)
 
 
@@ -101,46 +114,50 @@ cdef void crew_run(Crew* crew, int threads, Task task, void* context) noexcept n
     global acl_tasks_under_way
     acl_tasks_under_way += 1
     if threads > 1:
-        team_start(crew.team, threads, task, context)
-    task(context, 0)
-    if threads > 1:
-        _join(crew)
+        _work_together(crew, threads, True, task, context)
+    else:
+        task(context, 0)
     acl_tasks_under_way -= 1
 
 
 cdef void _take_items(void* argument, int thread_id) noexcept nogil:
     cdef Sharing* sharing = <Sharing*>argument
-    cdef Seat* owner
-    cdef int64_t item
-    cdef int i
-    for i in range(sharing.threads):
-        owner = sharing.crew.team.seats + (thread_id + i) % sharing.threads
-        while atomics.load(&owner.next_item) < owner.end_item and not crew_stopped(sharing.crew, thread_id):
-            item = atomics.fetch_add(&owner.next_item, 1)
-            if item < owner.end_item:
-                sharing.task(sharing.context, item, thread_id)
+    cdef Taker taker = Taker(thread_id, 0)
+    cdef Py_ssize_t item
+    while not crew_stopped(sharing.crew, thread_id):
+        item = queues_take(&sharing.queues, &taker)
+        if item == NO_ITEM:
+            return
+        sharing.task(sharing.context, sharing.first_item + item, thread_id)
+
+
+cdef void _share_between(Crew* crew, int threads, Py_ssize_t items, ItemTask task, void* context) noexcept nogil:
+    cdef Sharing sharing
+    sharing.crew = crew
+    sharing.task = task
+    sharing.context = context
+    sharing.first_item = 0
+    while sharing.first_item < items and not crew_stopped(crew, 0):
+        sharing.queues = queues_at(crew.team.queues, min(items - sharing.first_item, <Py_ssize_t>MOST_QUEUED), threads)
+        queues_fill(&sharing.queues)
+        _work_together(crew, threads, False, _take_items, &sharing)
+        sharing.first_item += sharing.queues.items
 
 
 cdef void crew_share(Crew* crew, Py_ssize_t items, ItemTask task, void* context) noexcept nogil:
-    """Run `task` once for each item. A thread starts on a range of its own, which keeps the same data
-    in its cache from call to call, and then helps with the others'."""
+    """Run `task` once for each item, on whichever thread is free. _queues.pxd says which that is."""
     global acl_tasks_under_way
-    cdef Sharing sharing = Sharing(crew, <int>min(<Py_ssize_t>crew.size, items), task, context)
-    cdef Py_ssize_t i
+    cdef int threads = <int>min(<Py_ssize_t>crew.size, items)
+    cdef Py_ssize_t item = 0
     acl_tasks_under_way += 1
-    if sharing.threads <= 1:
-        for i in range(items):
-            if crew_stopped(crew, 0):
-                break
-            task(context, i, 0)
+    if threads <= 1:
+        while item < items and not crew_stopped(crew, 0):
+            task(context, item, 0)
+            item += 1
+    elif share_stand_in:
+        share_stand_in(threads, items, task, context)
     else:
-        for i in range(sharing.threads):
-            crew.team.seats[i].next_item = share_start(items, i, sharing.threads)
-            crew.team.seats[i].end_item = share_start(items, i + 1, sharing.threads)
-        team_start(crew.team, sharing.threads, _take_items, &sharing)
-        _take_items(&sharing, 0)
-        team_excuse_latecomers(crew.team, sharing.threads)
-        _join(crew)
+        _share_between(crew, threads, items, task, context)
     acl_tasks_under_way -= 1
 
 

@@ -34,7 +34,7 @@ cdef inline uint64_t swap_float_mode(uint64_t mode) noexcept nogil:
 
 cdef inline float narrowed(double value) noexcept nogil:
     """The float32 that an argument stands for, whatever the thread's mode."""
-    cdef volatile double wide = value  # or the compiler might convert outside the swaps
+    cdef volatile double wide = value  # Without volatile, the compiler might convert outside the swaps.
     cdef uint64_t before = swap_float_mode(STANDARD_FLOATS)
     cdef volatile float narrow = <float>wide
     swap_float_mode(before)

@@ -13,7 +13,7 @@ from acl_py.runtime._window cimport is_empty
 
 @cython.auto_pickle(False)
 cdef class Job:
-    """A kernel bound to arrays for one run. It keeps them alive, and does not change while it runs."""
+    """A kernel that is bound to arrays. It keeps them alive, and does not change while it runs."""
 
     cdef bint is_current(self) except -1:
         """Whether binding the same arrays again would give the same job."""

@@ -5,7 +5,7 @@ cdef enum:
     POOL_SLOTS = 8
 
 cdef struct Pool:
-    int64_t[POOL_SLOTS] idle  # addresses of blocks, or 0
+    int64_t[POOL_SLOTS] idle  # the addresses of idle allocations, or 0
     int64_t nbytes
 
 cdef class MemoryManager:

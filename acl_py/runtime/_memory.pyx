@@ -9,7 +9,7 @@ cimport acl_py.runtime._system as system
 
 cdef extern from * nogil:
     """
-    /* Without this, AddressSanitizer would miss an overrun into the spare end of a reused block. */
+    /* Without this, AddressSanitizer would miss an overrun into the spare end of a reused allocation. */
     #ifdef __SANITIZE_ADDRESS__
     #include <sanitizer/asan_interface.h>
     #define acl_lend(p, n, all) (__asan_poison_memory_region(p, all), __asan_unpoison_memory_region(p, n))
@@ -23,7 +23,7 @@ cdef extern from * nogil:
 cdef enum:
     CACHE_LINE = 64
     HUGE_PAGE = 2 << 20
-    HEADER = CACHE_LINE  # a pool's block starts with its size
+    HEADER = CACHE_LINE  # Each of a pool's allocations starts with its size.
 
 cdef Pool _shared_pool
 
@@ -43,10 +43,10 @@ cdef void deallocate(void* memory) noexcept nogil:
     system.aligned_free(memory)
 
 
-cdef void _discard(Pool* pool, int64_t* block) noexcept nogil:
-    if block:
-        atomics.fetch_add(&pool.nbytes, -block[0])
-        deallocate(block)
+cdef void _discard(Pool* pool, int64_t* allocation) noexcept nogil:
+    if allocation:
+        atomics.fetch_add(&pool.nbytes, -allocation[0])
+        deallocate(allocation)
 
 
 cdef void _empty(Pool* pool) noexcept nogil:
@@ -57,21 +57,21 @@ cdef void _empty(Pool* pool) noexcept nogil:
 
 cdef char* pool_take(Pool* pool, Py_ssize_t size) noexcept nogil:
     """Lend `size` bytes from `pool`, or from the process's shared pool if it is NULL. NULL on failure."""
-    cdef int64_t* block = NULL
+    cdef int64_t* allocation = NULL
     cdef int slot = 0
     pool = pool if pool else &_shared_pool
-    while slot < POOL_SLOTS and not block:
-        block = <int64_t*><intptr_t>atomics.exchange(&pool.idle[slot], 0)
+    while slot < POOL_SLOTS and not allocation:
+        allocation = <int64_t*><intptr_t>atomics.exchange(&pool.idle[slot], 0)
         slot += 1
-    if not block or block[0] < size:
-        _discard(pool, block)
-        block = <int64_t*>allocate(HEADER + size)
-        if not block:
+    if not allocation or allocation[0] < size:
+        _discard(pool, allocation)
+        allocation = <int64_t*>allocate(HEADER + size)
+        if not allocation:
             return NULL
-        block[0] = size
+        allocation[0] = size
         atomics.fetch_add(&pool.nbytes, size)
-    acl_lend(<char*>block + HEADER, size, block[0])
-    return <char*>block + HEADER
+    acl_lend(<char*>allocation + HEADER, size, allocation[0])
+    return <char*>allocation + HEADER
 
 
 cdef void pool_return(Pool* pool, char* memory) noexcept nogil:

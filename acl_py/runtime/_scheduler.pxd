@@ -1,5 +1,5 @@
 from acl_py.runtime._crew cimport Crew
-from acl_py.runtime._window cimport MAX_DIMENSIONS, Extent
+from acl_py.runtime._window cimport MAX_DIMENSIONS, Extent, split_span
 
 
 cdef enum Strategy:
@@ -10,7 +10,7 @@ cdef enum Strategy:
 # A grid over a window. No dimension has more parts than iterations.
 cdef struct Split:
     Py_ssize_t[<int>MAX_DIMENSIONS] parts
-    bint is_static  # the parts run all at once, part i on thread i; otherwise threads take them as they come free
+    bint is_static  # If so, all parts run at once, part i on thread i. Otherwise threads take them as they come free.
 
 ctypedef void (*WindowTask)(void* context, const Extent* window, int thread_id, int team_size) noexcept nogil
 
@@ -21,3 +21,24 @@ cdef void schedule_window(
     Crew* crew, const Extent* window, int dimension, Strategy strategy, WindowTask task, void* context
 ) noexcept nogil
 cdef void schedule_each(Crew* crew, const Extent* window, WindowTask task, void* context) noexcept nogil
+
+
+cdef inline Py_ssize_t count_parts(const Extent* window, const Split* split) noexcept nogil:
+    cdef Py_ssize_t count = 1
+    cdef int dimension
+    for dimension in range(window.ndim):
+        count *= split.parts[dimension]
+    return count
+
+
+cdef inline Extent part_of(const Extent* window, const Split* split, Py_ssize_t index) noexcept nogil:
+    """Parts are numbered along dimension 0 first."""
+    cdef Extent part = window[0]
+    cdef Py_ssize_t count
+    cdef int dimension
+    for dimension in range(window.ndim):
+        count = split.parts[dimension]
+        if count > 1:
+            part.spans[dimension] = split_span(window.spans[dimension], index % count, count)
+            index //= count
+    return part

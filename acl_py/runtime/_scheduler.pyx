@@ -1,6 +1,7 @@
 """Splits windows across a team of threads."""
 
 cimport cython
+from libc.math cimport INFINITY
 
 from acl_py.runtime._crew cimport (
     crew_dismiss,
@@ -15,7 +16,7 @@ from acl_py.runtime._integers cimport ceil_div, checked_integer
 from acl_py.runtime._kernel cimport Job, Kernel, checked_subwindow
 from acl_py.runtime._status cimport ABORTED, Status, raise_for
 from acl_py.runtime._threads cimport checked_threads, default_threads
-from acl_py.runtime._window cimport Window, is_empty, iterations, split_span, window_of
+from acl_py.runtime._window cimport Window, is_empty, iterations, window_of
 
 
 cdef enum:
@@ -37,14 +38,7 @@ cdef dict _STRATEGIES = {"static": STATIC, "dynamic": DYNAMIC, "2d": STATIC_2D}
 
 cdef void _run_part(void* argument, Py_ssize_t part, int thread_id) noexcept nogil:
     cdef const Parts* parts = <Parts*>argument
-    cdef Extent window = parts.window[0]
-    cdef Py_ssize_t count
-    cdef int dimension
-    for dimension in range(window.ndim):
-        count = parts.split.parts[dimension]
-        if count > 1:
-            window.spans[dimension] = split_span(window.spans[dimension], part % count, count)
-            part //= count
+    cdef Extent window = part_of(parts.window, parts.split, part)
     parts.task(parts.context, &window, thread_id, parts.team_size)
 
 
@@ -56,12 +50,9 @@ cdef void schedule_split(
     Crew* crew, const Extent* window, const Split* split, WindowTask task, void* context
 ) noexcept nogil:
     """Run `task` on each part. All work that acl_py shares between threads comes through here."""
-    cdef Py_ssize_t count = 1
-    cdef int dimension
     if is_empty(window):
         return
-    for dimension in range(window.ndim):
-        count *= split.parts[dimension]
+    cdef Py_ssize_t count = count_parts(window, split)
     cdef Parts parts = Parts(window, split, <int>min(<Py_ssize_t>crew.size, count), task, context)
     if split.is_static:
         crew_run(crew, parts.team_size, _run_own_part, &parts)
@@ -82,17 +73,24 @@ cdef void schedule_each(Crew* crew, const Extent* window, WindowTask task, void*
 cdef void _choose_grid(Split* split, Py_ssize_t width, Py_ssize_t height, int threads) noexcept nogil:
     """The grid whose largest part is smallest, and among those the squarest, which reads the least."""
     cdef Py_ssize_t across, down
-    cdef double part_width, part_height, cost, best = -1
-    for across in range(1, min(width, <Py_ssize_t>threads) + 1 if height else 0):
+    cdef double part_width, part_height, cost
+    cdef double best = INFINITY
+    if not height:
+        return
+    for across in range(1, min(width, <Py_ssize_t>threads) + 1):
         down = min(height, threads // across)
-        part_width, part_height = ceil_div(width, across), ceil_div(height, down)
+        part_width = ceil_div(width, across)
+        part_height = ceil_div(height, down)
         cost = part_width * part_height + part_width + part_height
-        if best < 0 or cost < best:
-            best, split.parts[0], split.parts[1] = cost, across, down
+        if cost < best:
+            best = cost
+            split.parts[0] = across
+            split.parts[1] = down
 
 
 cdef int _longest_dimension(const Extent* window) noexcept nogil:
-    cdef int longest = 0, dimension
+    cdef int longest = 0
+    cdef int dimension
     for dimension in range(window.ndim):
         if iterations(window.spans[dimension]) >= iterations(window.spans[longest]):
             longest = dimension
@@ -132,7 +130,10 @@ cdef class _PythonJob(Job):
     cdef list errors
 
     def __cinit__(self, function, Window window):
-        self.function, self.errors, self.window, self.split_dimension = function, [], window, -1
+        self.function = function
+        self.errors = []
+        self.window = window
+        self.split_dimension = -1
 
     cdef void execute(self, const Extent* window, Crew* crew, int thread_id, int slot) noexcept nogil:
         crew_enter_foreign_code(crew)

@@ -1,39 +1,40 @@
 from libc.stdint cimport int64_t
 
 from acl_py.runtime._gate cimport Gate
-from acl_py.runtime._system cimport Cpus, Thread
 
+
+cdef enum:
+    MAX_SEATS = 4096
 
 ctypedef void (*Task)(void* context, int thread_id) noexcept nogil
 
+# Where one thread waits for tasks.
 cdef struct Seat:
     int64_t state
     Gate gate
-    char[64] _apart  # the counters below change while the seat's thread watches `state`
-    int64_t next_item, end_item
-    char[64] _apart_from_next
+    char[104] padding  # Each thread spins on cache lines of its own.
 
 cdef struct Team:
     Team* next
-    Thread leader
-    Cpus cpus
-    int asked
-    int obtained      # of those, the threads that the system had to give
-    double retry_at   # when to ask it for the rest again
-    int hired         # threads lent to the present caller; 0 when idle
-    bint is_borrowed  # its threads are the host's, for one call at a time
-    bint is_lost      # its threads stayed behind in a fork
-    int64_t size      # threads that OpenMP granted
-    int64_t running
-    Gate caller_gate
+    int size         # Its threads, with the caller.
+    int asked        # The size that it last tried to grow to.
+    double retry_at  # When a team that is short of threads may ask the system for them again.
+    int hired        # The threads that the present caller may use, or 0 while the team is idle.
+    bint is_lost     # Its threads stayed behind in a fork.
+    Seat* seats
+    char* queues     # Memory for Queues, for all of its threads.
+
+    # The present task.
     Task task
     void* context
-    Seat* seats
+    int threads
+    bint needs_all   # If not, a thread that has not woken when the work runs out is excused.
+    int64_t running  # The seats that have been given the task, and have neither finished nor been excused.
+    Gate caller_gate
 
 cdef Team* team_acquire(int wanted) noexcept nogil
 cdef void team_release(Team* team) noexcept nogil
-cdef void team_start(Team* team, int threads, Task task, void* context) noexcept nogil
-cdef void team_excuse_latecomers(Team* team, int threads) noexcept nogil
+cdef void team_start(Team* team, int threads, bint needs_all, Task task, void* context) noexcept nogil
 cdef bint team_finish(Team* team, double seconds) noexcept nogil
 
 cdef int usable_cpus() noexcept nogil

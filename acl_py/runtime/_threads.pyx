@@ -1,8 +1,8 @@
 """How many threads a call uses when it does not say."""
 
-import contextlib
 import importlib
 import os
+import sys
 
 from cpython.long cimport PyLong_AsLongAndOverflow
 from libc.stdint cimport int64_t
@@ -24,9 +24,12 @@ cdef int _threads_from_environment():
     return min(int(first), MAX_THREADS) if first.isdecimal() else 0
 
 
-cdef int64_t _chosen = 0
-cdef int64_t _overruled = 0  # the limit that OpenMP had already when _chosen was set
+cdef int64_t _chosen = 0  # What set_num_threads was given, or 0.
+cdef int64_t _overruled = 0  # The limit that OpenMP had already when _chosen was set.
 cdef int _from_environment = _threads_from_environment()
+# On Windows the OpenMP runtime is linked into our module, so nobody else can have lowered its count. And it counts only
+# one processor group, which would look like a limit.
+cdef bint _openmp_is_private = sys.platform == "win32"
 
 
 cdef int* this_threads_limit() noexcept nogil:
@@ -37,13 +40,14 @@ cdef int* this_threads_limit() noexcept nogil:
 cdef int _openmp_limit(int natural) noexcept nogil:
     """OpenMP's own count is below its natural value only if someone, such as threadpoolctl or PyTorch, lowered it."""
     cdef int allowed = openmp_max_threads()
-    return allowed if allowed < natural else <int>MAX_THREADS
+    return allowed if allowed < natural and not _openmp_is_private else <int>MAX_THREADS
 
 
 cdef int default_threads() noexcept nogil:
     if not openmp_is_built():
         return 1
-    cdef int natural = _from_environment or usable_cpus(), limit = _openmp_limit(natural)
+    cdef int natural = _from_environment or usable_cpus()
+    cdef int limit = _openmp_limit(natural)
     cdef int wanted = atomics.load(&_chosen) or natural
     if limit != atomics.load(&_overruled):
         wanted = min(wanted, limit)
@@ -66,18 +70,19 @@ def read_threads(threads):
 def set_num_threads(n):
     """Set the default thread count of acl_py alone, for the whole process. None restores the automatic one."""
     global acl_thread_limit
-    cdef int chosen = checked_threads("n", n), limit = _openmp_limit(_from_environment or usable_cpus())
+    cdef int chosen = checked_threads("n", n)
+    cdef int limit = _openmp_limit(_from_environment or usable_cpus())
     cdef bint overrules = openmp_is_built() and limit < min(chosen, openmp_thread_limit())
     atomics.store(&_overruled, limit if overrules else 0)
     atomics.store(&_chosen, chosen)
     acl_thread_limit = 0
     if overrules:
-        register_with_threadpoolctl()  # a block with that same limit would now change nothing that we can see
+        # If threadpoolctl now set OpenMP to that same limit, nothing that we can see would change.
+        register_with_threadpoolctl()
 
 
 def register_with_threadpoolctl():
-    with contextlib.suppress(ImportError):
-        importlib.import_module("acl_py.runtime._threadpoolctl")
+    importlib.import_module("acl_py.runtime._threadpoolctl")
 
 
 def get_num_threads():

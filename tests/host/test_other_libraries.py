@@ -9,7 +9,7 @@ import numpy as np
 import oracle
 import pytest
 from hosting import run_host
-from support import OnlyDLPack, missing, needs_openmp, require_module
+from support import OnlyDLPack, missing, require_module
 
 import acl_py
 
@@ -27,36 +27,6 @@ def test_import_order(library, first):
     if not importlib.util.find_spec(library):
         missing(f"the module {library}")
     run_host(f"{first}\nfor _ in range(2):\n    {USES[library]}; check(2); check()\nin_child(lambda: check(2))")
-
-
-@needs_openmp
-def test_a_thread_that_shares_pytorchs_threads_has_no_team_of_its_own():
-    require_module("torch")
-    code = f"""
-        import torch, acl_py
-        from acl_py.runtime._team import share_host_threads
-        def threads():
-            return set(map(int, os.listdir("/proc/self/task")))
-        def ids(count):
-            return set(on_each_thread(count, threading.get_native_id))
-        torch.set_num_threads(3)
-        {USES["torch"]}
-        pytorchs = threads()
-        assert not ids(3) <= pytorchs
-        share_host_threads()
-        while threads() != pytorchs:  # ours have been told to leave
-            time.sleep(0.01)
-        for count in 3, 2, None, 3:
-            check(count)
-            assert len(ids(count)) == (count or 3) and ids(count) <= pytorchs == threads()
-            {USES["torch"]}
-        assert on_each_thread(3, lambda: team_size(2)) == [1] * 3
-        assert team_size(5) == in_thread(team_size, 5) == 5
-        in_child(lambda: (share_host_threads(), check(2)))
-        torch.set_num_threads(1)
-        assert team_size() == 1
-    """
-    run_host(code, OMP_NUM_THREADS="4")
 
 
 def test_importing_starts_no_thread_and_loads_nothing_optional():

@@ -6,12 +6,13 @@ from oracle import assert_same, full_range, product
 from routes import ROUTES
 
 import acl_py
+from acl_py import _inspect
 from layouts.joining import joins, takes_no_arrays
 
 takes_no_arrays("acl_py.PackedMatrix", "acl_py.PackedMatrix.unpack", "acl_py.show_config")
 takes_no_arrays("acl_py.available_isas", "acl_py.current_isa", "acl_py.get_num_threads", "acl_py.set_num_threads")
 
-EVERY_ROUTE = {route.name for route in ROUTES.values()} - {"small"}
+EVERY_ROUTE = set(_inspect.ROUTES)
 
 
 def draw_sizes(trial):

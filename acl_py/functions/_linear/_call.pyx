@@ -11,10 +11,10 @@ from acl_py._bind._arrays cimport as_output, overlap
 from acl_py._bind._packed_matrix cimport PackedMatrix
 from acl_py._engine._floats cimport BFLOAT, DOUBLE, HALF, SINGLE, Floats, FloatType
 from acl_py._engine._layer cimport run_layer_releasing_gil
-from acl_py._engine._pack cimport packed_restore_column
 from acl_py._engine._product cimport MAX_AXES, UINT8, Product, View, product_init
 from acl_py._engine._rules cimport Extremes, extremes_of, needs_wide, range_of
 from acl_py._engine._run cimport Options, plain_options
+from acl_py._engine._unpack cimport unpack_column
 from acl_py._ukernels._contract cimport ACL_MERGE_OVERREAD, ACL_STAGE_DEQUANTIZE, ACL_STAGE_FLOAT, acl_rotation
 from acl_py._ukernels._isa cimport machine
 from acl_py.runtime._status cimport NOT_FINITE, Status, raise_for
@@ -171,5 +171,5 @@ def unpack_columns(PackedMatrix matrix not None, const Py_ssize_t[::1] columns):
     cdef Py_ssize_t i
     with nogil:
         for i in range(columns.shape[0]):
-            packed_restore_column(&matrix.packed, columns[i], data + i * matrix.packed.k)
+            unpack_column(&matrix.packed, columns[i], data + i * matrix.packed.k)
     return lines

@@ -55,7 +55,7 @@ def explore(folder, workload, threads, depth, bug=""):
 
 
 def test_there_is_no_race(folder):
-    result = sanitize(folder, "team", "crew", "ring", "take_over", "failure")
+    result = sanitize(folder, "team", "crew", "ring", "take_over", "failure", "passes")
     assert (result.returncode, result.stderr) == (0, "")
 
 
@@ -63,9 +63,9 @@ def test_there_is_no_race(folder):
     ("workload", "bug"),
     [
         ("team", "team: writes the task after posting it"),
-        ("crew", "crew: reads the next item plainly"),
+        ("crew", "queues: reads which are empty plainly"),
         ("ring", "ring: reads a slot plainly"),
-        ("take_over", "take-over: reads the tally plainly"),
+        ("take_over", "take-over: reads the progress plainly"),
     ],
 )
 def test_a_planted_race_is_reported(folder, workload, bug):
@@ -86,13 +86,20 @@ def test_no_order_goes_wrong(folder, workload, threads, depth):
     [
         ("team", "gate: sleeps without a last look", "deadlock"),
         ("team", "team: reports before it is idle", "deadlock"),
-        ("crew", "crew: trusts its first look", "wrong result"),
+        ("crew", "queues: trusts its first look", "wrong result"),
         ("take_over", "ring: claims in two steps", "wrong result"),
         ("ring", "ring: marks a block without waking", "deadlock"),
         ("failure", "ring: stops without waking", "deadlock"),
-        ("take_over", "take-over: takes the owner's end", "wrong result"),
-        ("take_over", "take-over: trusts its first look", "wrong result"),
+        ("take_over", "take-over: does not wait for the block before", "wrong result"),
+        ("take_over", "take-over: finishes a claim without waking", "deadlock"),
     ],
 )
 def test_some_order_shows_a_planted_bug(folder, workload, bug, symptom):
     assert symptom in explore(folder, workload, 2, 2, bug).stderr
+
+
+def test_a_task_reaches_the_seats_that_the_caller_does_not_wake(folder):
+    """With six threads, the last is woken by another."""
+    result = explore(folder, "team", 6, 1)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "deadlock" in explore(folder, "team", 6, 1, "team: a seat does not wake its children").stderr

@@ -34,40 +34,42 @@ BUGS = {
         "        came_true = ready(argument)\n",
         "        came_true = ready(argument) and not (PLANTED and _spin)\n        _spin = 0\n",
     ),
-    "take-over: takes the owner's end": Bug(
-        "_engine/_ring_supply.pyx",
-        "                rows.end = rows.start +",
-        "                rows.start = _rows_of(run, sweep, owner).start if PLANTED else rows.start\n"
-        "                rows.end = rows.start +",
+    "take-over: does not wait for the block before": Bug(
+        "_engine/_ring_supply.pyx", "user.claim) == user.block or", "user.claim) == user.block or PLANTED or"
     ),
-    "take-over: reads the tally plainly": Bug(
+    "take-over: reads the progress plainly": Bug(
         "_engine/_ring_supply.pyx",
-        "atomics.load(_tally_of(run, user.block, owner))",
-        "(_tally_of(run, user.block, owner)[0] if PLANTED else atomics.load(_tally_of(run, user.block, owner)))",
+        "atomics.load(user.progress + user.claim)",
+        "(user.progress[user.claim] if PLANTED else atomics.load(user.progress + user.claim))",
     ),
-    "take-over: trusts its first look": Bug(
-        "_engine/_ring_supply.pyx", "if tally >= ONE_CLAIM:", "if tally >= ONE_CLAIM or PLANTED:"
+    "take-over: finishes a claim without waking": Bug(
+        "_engine/_ring_supply.pyx", "user.block + 1)\n    gate_wake", "user.block + 1)\n    if not PLANTED:\n        gate_wake"
     ),
     "team: writes the task after posting it": Bug(
         "runtime/_team.pyx",
-        "        gate_wake(&team.seats[i].gate)\n\n\ncdef void team_excuse",
-        "        gate_wake(&team.seats[i].gate)\n"
-        "    if PLANTED:\n        team.context = context\n\n\ncdef void team_excuse",
+        "    _post_to_children(team, 0)\n",
+        "    _post_to_children(team, 0)\n    if PLANTED:\n        team.context = context\n",
     ),
     "team: reports before it is idle": Bug(
         "runtime/_team.pyx",
-        "                gate_wake(&team.caller_gate)\n    acl_is_seated",
+        "                gate_wake(&team.caller_gate)\n",
         "                gate_wake(&team.caller_gate)\n"
-        "            if PLANTED:\n                atomics.store(&seat.state, IDLE)\n"
-        "    acl_is_seated",
+        "            if PLANTED:\n                atomics.store(&seat.state, IDLE)\n",
     ),
-    "crew: reads the next item plainly": Bug(
-        "runtime/_crew.pyx",
-        "atomics.load(&owner.next_item)",
-        "(owner.next_item if PLANTED else atomics.load(&owner.next_item))",
+    "team: a seat does not wake its children": Bug(
+        "runtime/_team.pyx",
+        "        gate_wake(&team.seats[child].gate)\n",
+        "        if not (parent and PLANTED):\n            gate_wake(&team.seats[child].gate)\n",
     ),
-    "crew: trusts its first look": Bug(
-        "runtime/_crew.pyx", "if item < owner.end_item:", "if item < owner.end_item or PLANTED:"
+    "queues: reads which are empty plainly": Bug(
+        "runtime/_queues.pxd",
+        "atomics.load(queues.emptied + owner // 64)",
+        "(queues.emptied[owner // 64] if PLANTED else atomics.load(queues.emptied + owner // 64))",
+    ),
+    "queues: trusts its first look": Bug(
+        "runtime/_queues.pxd",
+        "    if front > back:\n",
+        "    if front > back and not is_own and PLANTED:\n        return first\n    if front > back:\n",
     ),
 }
 # Those that hold these files' code.

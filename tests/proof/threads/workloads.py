@@ -45,13 +45,14 @@ def on_ring(threads, m, n, k, depth_blocks):
 
 
 def ring(threads):
-    """Five blocks along K for three buffers. No rows are taken over."""
+    """Five blocks along K, which is more than there are buffers. Each thread has one claim."""
     return on_ring(threads, 3 * threads, 5, 80, 5)
 
 
 def take_over(threads):
-    """Four blocks of columns, each of several strips for each thread."""
-    return on_ring(threads, 100 * threads, 20, 4, 1)
+    """Two blocks of columns, each of two blocks of K, with two claims for each thread. Whoever takes over a claim goes on
+    with the packed rows and the sums that another left."""
+    return on_ring(threads, 6 * threads, 10, 32, 2)
 
 
 def failure(threads):
@@ -72,6 +73,19 @@ def failure(threads):
 
     plan = explain(multiply)
     assert (plan.route, plan.threads) == ("ring", threads), plan
+    return call
+
+
+def passes(threads):
+    """A first pass rounds the rows for all threads, the second multiplies slices of K, and the last joins those."""
+    rng = np.random.default_rng(0)
+    layer, x = acl_py.Linear(rng.standard_normal((3, 30_000), "f4")), rng.standard_normal((3, 30_000), "f4")
+    plan, expected = explain(layer, x, threads=threads), layer(x, threads=1)
+    assert plan.shares_rows and plan.slices > 1, plan
+
+    def call():
+        assert (layer(x, threads=threads) == expected).all(), "wrong result"
+
     return call
 
 
@@ -98,7 +112,7 @@ def repeat(*names):
             for _ in range(2000 if os.environ.get("PLANTED") else 40):  # the first race ends the process
                 call()
 
-    for threads, callers in (2, 1), (3, 1), (2, 2):
+    for threads, callers in (2, 1), (3, 1), (6, 1), (2, 2):
         calls = [[globals()[name](threads) for name in names] for _ in range(callers)]
         with ThreadPoolExecutor(callers) as pool:
             for future in [pool.submit(caller) for _ in range(callers)]:

@@ -1,0 +1,176 @@
+"""Simulates how products, layers and searches scale to many cores, on a machine that has few.
+
+It takes the real plan for T threads, times each of its parts on one core, and replays the scheduler and the ring on
+those times. The efficiency is the one-thread time over T times the replayed time. The simulation leaves out that cores
+share the memory's bandwidth, NUMA, and the time to wake threads. Linux only.
+
+    python bench/scaling.py                 each job at a size that gives a thread --share microseconds
+    python bench/scaling.py --hybrid        half of the threads run at half speed
+    python bench/scaling.py --real          the simulation of two threads beside a real run on two cores
+"""
+
+import argparse
+import os
+import statistics
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+from interleave import interleave, median_ratio, seconds_per_call
+from scaling_jobs import JOBS, Job
+from scaling_replay import Ring, replay_shared
+
+import acl_py
+from acl_py._config import cpu_name
+from acl_py._inspect import read_memory, traced
+from acl_py._rehearsal import rehearse
+
+Pass = dict[str, Any]
+
+
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    """All threads, those of the team included, since a ring's users must take turns."""
+
+    def run_on(cpus: set[int]) -> None:
+        for thread in os.listdir("/proc/self/task"):
+            os.sched_setaffinity(int(thread), cpus)
+
+    cpus = os.sched_getaffinity(0)
+    run_on({min(cpus)})
+    try:
+        yield
+    finally:
+        run_on(cpus)
+
+
+def seconds_to_fetch_a_byte() -> float:
+    """From beyond L2, which is where a ring's user finds a block that another has reshaped."""
+    memory = np.ones(8 << 20, np.int8)
+    return statistics.median(seconds_per_call(partial(read_memory, memory, 4)) for _ in range(9)) / memory.nbytes
+
+
+def medians(rehearsals: Sequence[Pass], field: str) -> Any:
+    """Of each time in a list or a dict, over the rounds."""
+    first = rehearsals[0][field]
+    if isinstance(first, dict):
+        return {key: statistics.median(record[field][key] for record in rehearsals) for key in first}
+    return np.median([record[field] for record in rehearsals], axis=0).tolist()
+
+
+def replay_rings(warm: Sequence[Pass], slowness: Sequence[float], fetch_a_byte: float) -> float:
+    shape, reshapings, claims = warm[0], medians(warm, "reshapings"), medians(warm, "claims")
+    rings = [
+        Ring(
+            reshaping=[seconds for (ring, _), seconds in sorted(reshapings.items()) if ring == index],
+            claims={(block, claim): seconds for (ring, block, claim), seconds in claims.items() if ring == index},
+            fetching=shape["block_bytes"] * fetch_a_byte,
+            buffers=shape["buffers"],
+            slowness=slowness[index : shape["threads"] : shape["count"]],
+        )
+        for index in range(shape["count"])
+    ]
+    return max(ring.replay() for ring in rings)
+
+
+class Simulation:
+    """One call's measured passes, and its time on one thread, from interleaved rounds."""
+
+    def __init__(self, call: Callable[..., Any], threads: int, rounds: int) -> None:
+        expected = call(threads=1)
+        alone, after = [], []
+        rehearsals: dict[bool, list[list[Pass]]] = {False: [], True: []}
+        with on_one_core():
+            call(threads=threads)
+            for _ in range(rounds):
+                call(threads=1)
+                alone.append(seconds_per_call(partial(call, threads=1)))
+                for is_cold in True, False:
+                    result, passes, seconds = rehearse(partial(call, threads=threads), is_cold)
+                    rehearsals[is_cold].append(passes)
+                after.append(seconds)
+                if not all(map(np.array_equal, result, expected)):
+                    sys.exit(f"{threads} threads gave another result than one")
+            self.fetch_a_byte = seconds_to_fetch_a_byte()
+        self.alone, self.after = statistics.median(alone), statistics.median(after)
+        self.warm = list(zip(*rehearsals[False], strict=True))
+        self.cold = list(zip(*rehearsals[True], strict=True))
+
+    def efficiency(self, slowness: Sequence[float]) -> float:
+        seconds = self.after
+        for warm, cold in zip(self.warm, self.cold, strict=True):
+            seconds += medians(warm, "alone_before")
+            if warm[0]["kind"] == "ring":
+                seconds += replay_rings(warm, slowness, self.fetch_a_byte)
+            else:
+                threads = warm[0]["threads"]
+                seconds += replay_shared(medians(warm, "seconds"), medians(cold, "seconds"), slowness[:threads])
+        return float(self.alone / sum(1 / slow for slow in slowness) / seconds)
+
+
+def sized(job: Job, seconds: float) -> tuple[str, Callable[..., Any]]:
+    """The job at about the size that takes one thread that long."""
+    work = 5e7
+    for _ in range(3):
+        label, call = job(work)
+        taken = min(seconds_per_call(partial(call, threads=1)) for _ in range(3))
+        if 0.95 * seconds < taken < 1.25 * seconds:
+            break
+        work *= 1.1 * seconds / taken
+    return label, call
+
+
+def describe_plan(call: Callable[..., Any], threads: int) -> str:
+    plan = traced(call, threads=threads)[1][0]
+    cols, rows, batches = plan.parts
+    shared = ", shared rows" if plan.shares_rows else ""
+    return f"{plan.route} {rows}×{cols}×{plan.slices}" + (f" in {batches} batches" if batches > 1 else "") + shared
+
+
+def simulate(options: argparse.Namespace) -> None:
+    print("| job | threads | shape | µs a thread | plan: parts of M×N×K | efficiency |\n" + "| --- " * 6 + "|")
+    for threads in options.threads:
+        found = []
+        for name in options.jobs:
+            label, call = sized(JOBS[name], 1e-6 * options.share * threads)
+            simulation = Simulation(call, threads, options.rounds)
+            teams = [[1.0] * threads]
+            if options.hybrid:
+                # Nobody knows which threads get the slow cores, so this takes the worst of three ways.
+                halves = sorted([1.0, 2.0] * (threads // 2))
+                teams = [halves, halves[::-1], [1.0, 2.0] * (threads // 2)]
+            found.append(min(simulation.efficiency(team) for team in teams))
+            share = f"{1e6 * simulation.alone / threads:.0f}"
+            print(f"| {name} | {threads} | {label} | {share} | {describe_plan(call, threads)} | {found[-1]:.0%} |")
+        print(f"| **median, worst** | {threads} | | | | **{statistics.median(found):.0%}, {min(found):.0%}** |")
+
+
+def compare_with_reality(options: argparse.Namespace) -> None:
+    print("| job | shape | simulated on 2 threads | real |\n" + "| --- " * 4 + "|")
+    for name in options.jobs:
+        label, call = sized(JOBS[name], 2e-6 * options.share)
+        simulated = Simulation(call, 2, options.rounds).efficiency([1.0, 1.0])
+        times = interleave({threads: partial(call, threads=threads) for threads in (1, 2)}, options.rounds, True)
+        print(f"| {name} | {label} | {simulated:.0%} | {median_ratio(times[1], times[2]) / 2:.0%} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--threads", nargs="+", type=int, default=[12, 16, 48, 64, 128])
+    parser.add_argument("--share", type=float, default=200, help="the microseconds of work for each thread")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--hybrid", action="store_true")
+    parser.add_argument("--real", action="store_true")
+    options = parser.parse_args()
+    if options.hybrid and any(threads % 2 for threads in options.threads):
+        parser.error("--hybrid needs even numbers of threads")
+    print(f"{cpu_name()}, {acl_py.current_isa()}\n")
+    (compare_with_reality if options.real else simulate)(options)
+
+
+if __name__ == "__main__":
+    main()
