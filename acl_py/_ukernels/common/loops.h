@@ -38,8 +38,9 @@ ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size
 #include "rotate.h"
 #include "sift.h"
 #include "small.h"
+#include "transformer/loops.h"
 
 #define ACL_LOOPS_WITH(integer_gemv) \
     {LANES, multiply_small, merge, copy, integer_gemv, float_gemv, find_range, quantize, quantize_rows, rotate, \
-     dequantize, sum_squares, sift}
+     dequantize, sum_squares, sift, &transformer_loops}
 #define ACL_LOOPS ACL_LOOPS_WITH(integer_gemv)

@@ -4,7 +4,7 @@
 #ifndef ACL_QUANTIZE_ROWS_H
 #define ACL_QUANTIZE_ROWS_H
 
-#include "shuffle.h"
+#include "across_lanes.h"
 
 enum { VALUES_AT_ONCE = 2048, ROW_STEP = 4 * LANES };
 
@@ -32,18 +32,9 @@ ACL_INLINE void row_extremes(const char *real, ptrdiff_t depth, vint *below, vin
 }
 
 /* Lane i of the result is the largest of all the lanes of x[i], and 0. */
-ACL_INLINE vfloat largest_of_each(vint *x)
+ACL_INLINE vfloat largest_of_each(const vint *x)
 {
-    ACL_UNROLL for (int step = 3; step >= 0; step--) {
-        const int distance = 1 << step;
-        const vint own = lane_numbers() + (((lane_numbers() & distance) != 0) & LANES);
-        const vint other = own ^ distance;
-        if (distance >= LANES)
-            continue;
-        ACL_UNROLL for (int i = 0; i < distance; i++)
-            x[i] = larger_int(shuffle(x[i], x[i + distance], own), shuffle(x[i], x[i + distance], other));
-    }
-    return (vfloat)larger_int(x[0], splat_int(0));
+    return combine(combine_each((const vfloat *)x, LARGEST_BITS), splat_float(0), LARGEST_BITS);
 }
 
 /* With the reciprocal rounded to nearest, one fused correction gives the same bits as a division, unless the
