@@ -10,6 +10,7 @@ cdef extern from "transformer.h" nogil:
         ACL_HEAD_UNIT
         ACL_TILE_ROWS
         ACL_PAGE_ROOM
+        ACL_HEADS_AHEAD
 
     ctypedef struct acl_heads:
         char* rows[ACL_TILE_ROWS]
@@ -45,6 +46,8 @@ cdef extern from "transformer.h" nogil:
         const acl_page_terms* terms
         int32_t* products
         uint8_t* weights
+        const char* ahead[ACL_TILE_ROWS][ACL_HEADS_AHEAD]
+        Py_ssize_t ahead_size
 
     ctypedef struct acl_mixture:
         acl_softmax softmax

@@ -15,6 +15,7 @@
 #define ACL_TILE_ROWS 32
 /* The room in an array with an item for each key of a page, which a last panel may overhang. */
 #define ACL_PAGE_ROOM (ACL_PAGE_KEYS + ACL_MAX_NR)
+#define ACL_HEADS_AHEAD 4
 
 /* Queries, keys or values. Each row is `size` adjacent floats, a multiple of ACL_HEAD_UNIT, and may be unaligned. */
 typedef struct {
@@ -60,6 +61,10 @@ typedef struct {
     const acl_page_terms *terms;
     int32_t *products; /* rows of ACL_PAGE_ROOM, which are used up */
     uint8_t *weights;  /* rows of ACL_PAGE_KEYS */
+
+    /* A hint, which may point anywhere: for each row, where the heads start that are used later. */
+    const char *ahead[ACL_TILE_ROWS][ACL_HEADS_AHEAD];
+    ptrdiff_t ahead_size; /* in bytes of each, or 0 */
 } acl_weighing;
 
 /* A tile's result over the pages so far. */

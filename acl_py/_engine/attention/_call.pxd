@@ -26,7 +26,7 @@ cdef struct PageLayout:
     const acl_transformer_loops* loops
     Py_ssize_t key_size, value_size  # padded
     Py_ssize_t key_panel_bytes, value_panel_bytes, value_panels
-    Py_ssize_t values_at, direction_at, terms_at, bytes
+    Py_ssize_t direction_at, terms_at, values_at, bytes
 
 # Rounded and packed keys and values that outlive a call. Zeroed memory is an empty cache.
 cdef struct PageCache:

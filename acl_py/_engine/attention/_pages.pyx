@@ -17,7 +17,7 @@ from acl_py._engine.attention._call cimport (
     query_zero_point,
 )
 from acl_py._engine.attention._worker cimport CACHE_LINE
-from acl_py._ukernels._contract cimport acl_method, acl_source, acl_target, b_bytes
+from acl_py._ukernels._contract cimport ACL_SLACK, acl_method, acl_source, acl_target, b_bytes
 from acl_py._ukernels._isa cimport machine
 from acl_py._ukernels._transformer cimport (
     ACL_HEAD_UNIT,
@@ -41,11 +41,11 @@ cdef PageLayout page_layout(Py_ssize_t key_size, Py_ssize_t value_size) noexcept
     layout.key_panel_bytes = method.nr * b_bytes(method, layout.key_size)
     layout.value_panel_bytes = method.nr * b_bytes(method, ACL_PAGE_KEYS)
     layout.value_panels = ceil_div(layout.value_size, method.nr)
-    layout.values_at = round_up(ceil_div(ACL_PAGE_KEYS, method.nr) * layout.key_panel_bytes, CACHE_LINE)
-    layout.direction_at = round_up(layout.values_at + layout.value_panels * layout.value_panel_bytes, CACHE_LINE)
-    # The factor that goes with the direction is stored after it. The terms are also the panels' slack.
+    # The parts lie in the order in which they are read. The factor that goes with the direction is stored after it.
+    layout.direction_at = round_up(ceil_div(ACL_PAGE_KEYS, method.nr) * layout.key_panel_bytes, CACHE_LINE)
     layout.terms_at = round_up(layout.direction_at + (layout.key_size + 1) * sizeof(float), CACHE_LINE)
-    layout.bytes = round_up(layout.terms_at + sizeof(acl_page_terms), CACHE_LINE)
+    layout.values_at = round_up(layout.terms_at + sizeof(acl_page_terms), CACHE_LINE)
+    layout.bytes = round_up(layout.values_at + layout.value_panels * layout.value_panel_bytes + ACL_SLACK, CACHE_LINE)
     return layout
 
 
@@ -96,16 +96,17 @@ cdef bint _round_keys(const Worker* worker, const Filling* filling) noexcept nog
 
 
 cdef void _pack_keys(const Worker* worker, const Filling* filling) noexcept nogil:
-    """A method packs whole panels, so the older keys of the first panel are unpacked, and packed again."""
+    """Only whole panels are packed: with the older keys of the first unpacked again, and zeros after the last key."""
     cdef const PageLayout* layout = worker.layout
     cdef const acl_method* method = layout.method
     cdef acl_page_terms* terms = <acl_page_terms*>(filling.page + layout.terms_at)
     cdef Py_ssize_t size = layout.key_size, older = filling.start % method.nr, first = filling.start - older, place
     cdef char* panel = filling.page + first // method.nr * layout.key_panel_bytes
     cdef acl_target older_keys = acl_target(worker.rounded + first * size, older, size, size, 1, 0)
-    cdef acl_source keys = acl_source(older_keys.data, filling.end - first, size, size, 1, 0)
+    cdef acl_source keys = acl_source(older_keys.data, round_up(filling.end - first, method.nr), size, size, 1, 0)
     if older:
         method.unpack_b(panel, 0, &older_keys)
+    memset(worker.rounded + filling.end * size, 0, (first + keys.lines - filling.end) * size)
     method.pack_b(&keys, panel, layout.key_panel_bytes, NULL if method.a_is_signed else terms.excess + first)
     for place in range(first, filling.end):
         terms.excess[place] = 0 if method.a_is_signed else terms.excess[place] * query_zero_point(method)
@@ -134,12 +135,13 @@ cdef bint _round_values(const Worker* worker, const Filling* filling) noexcept n
 
 
 cdef void _pack_values(const Worker* worker, const Filling* filling) noexcept nogil:
-    """A method packs whole groups of depth, so the older values of the first group are unpacked, and packed again."""
+    """As for the keys, but in whole groups of depth."""
     cdef const PageLayout* layout = worker.layout
     cdef const acl_method* method = layout.method
     cdef Py_ssize_t size = layout.value_size, older = filling.start % method.b_group, first = filling.start - older
     cdef char* panels = filling.page + layout.values_at + method.nr * b_bytes(method, first)
-    cdef acl_source values = acl_source(worker.rounded + first * size, size, filling.end - first, 1, size, 0)
+    cdef Py_ssize_t depth = round_up(filling.end - first, method.b_group)
+    cdef acl_source values = acl_source(worker.rounded + first * size, size, depth, 1, size, 0)
     cdef acl_target older_values = acl_target(NULL, 0, older, 1, size, 0)
     cdef Py_ssize_t panel
     if older:
@@ -147,6 +149,7 @@ cdef void _pack_values(const Worker* worker, const Filling* filling) noexcept no
             older_values.data = <char*>values.data + panel * method.nr
             older_values.lines = min(<Py_ssize_t>method.nr, size - panel * method.nr)
             method.unpack_b(panels + panel * layout.value_panel_bytes, 0, &older_values)
+    memset(worker.rounded + filling.end * size, 0, (first + depth - filling.end) * size)
     method.pack_b(&values, panels, layout.value_panel_bytes, NULL)
 
 

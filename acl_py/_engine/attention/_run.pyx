@@ -19,6 +19,7 @@ from acl_py._engine.attention._tile cimport (
     tile_clear_mixture,
     tile_finish,
     tile_locate,
+    tile_look_ahead,
     tile_round_queries,
     tile_rows,
 )
@@ -38,7 +39,8 @@ cdef enum Route:
 
 cdef enum:
     PARTS_PER_THREAD = 3      # With fewer, threads wait long for the last one.
-    PAGES_BETWEEN_POLLS = 32  # for Ctrl-C
+    PARTS_BETWEEN_POLLS = 16  # Ctrl-C is looked for after this many pages, or tiles.
+    FEW_PAGES = 4             # With no more, the next head's floats fit L2, and fetching them is much of the work.
     POLLS_MICROSECONDS = 200  # A shorter call does not look for it at all.
 
 # Rough costs on one core, in nanoseconds. They only decide how many threads a call is worth, and its route.
@@ -55,7 +57,8 @@ cdef struct Run:
     char* workers
     char* heads    # pages for sequences that have no cache: of a head for each thread if BY_HEADS, or else of all
     char* results  # for BY_PAGES: of each page of each tile
-    void (*step)(Run* run, const Place* place, Py_ssize_t part) noexcept nogil
+    # Does one part of a head. Returns False if the call has stopped.
+    bint (*step)(Run* run, const Place* place, Py_ssize_t part) noexcept nogil
 
 # Who works on what.
 cdef struct Place:
@@ -87,8 +90,9 @@ cdef double attention_microseconds(const Attention* call) noexcept nogil:
     return 1e-3 * nanoseconds * call.kv_heads
 
 
-cdef inline bint _is_stopped(Run* run, const Place* place) noexcept nogil:
-    return crew_stopped(&run.crew, place.thread_id)
+cdef inline bint _is_stopped_after(Run* run, const Place* place, Py_ssize_t part) noexcept nogil:
+    """Asking reads the clock, which takes too long to do after each small part."""
+    return (part + 1) % PARTS_BETWEEN_POLLS == 0 and crew_stopped(&run.crew, place.thread_id)
 
 
 cdef inline bint _check_finite(Run* run, bint is_finite) noexcept nogil:
@@ -111,62 +115,64 @@ cdef bint _attend_pages(
         return False
     while start < end:
         enter_method(run.layout.method, &unit)
-        for page in range(start, min(start + PAGES_BETWEEN_POLLS, end)):
+        for page in range(start, min(start + PARTS_BETWEEN_POLLS, end)):
             if run.route == BY_PAGES:
                 tile_attend_page(tile, page, _kept_result(run, place, index, page))
             else:
                 tile_attend_page(tile, page, place.worker.result)
                 tile_add_page(tile, place.worker.result)
         leave_method(run.layout.method, &unit)
-        start += PAGES_BETWEEN_POLLS
-        if _is_stopped(run, place):
+        start += PARTS_BETWEEN_POLLS
+        if start < end and crew_stopped(&run.crew, place.thread_id):
             return False
     return True
 
 
-cdef void _fill_new_page(Run* run, const Place* place, Py_ssize_t part) noexcept nogil:
+cdef bint _fill_new_page(Run* run, const Place* place, Py_ssize_t part) noexcept nogil:
     cdef Py_ssize_t page = past_keys(place.head.sequence) // ACL_PAGE_KEYS + part
-    _check_finite(run, fill_page(&place.worker, &place.head, page))
+    return _check_finite(run, fill_page(&place.worker, &place.head, page))
 
 
-cdef void _attend_tile(Run* run, const Place* place, Py_ssize_t index) noexcept nogil:
+cdef bint _attend_tile(Run* run, const Place* place, Py_ssize_t index) noexcept nogil:
     cdef Tile tile
-    if tile_locate(&tile, &place.worker, &place.head, index):
-        tile_clear_mixture(&tile)
-        if _attend_pages(run, place, &tile, index, 0, pages_for(tile.keys)):
-            _check_finite(run, tile_finish(&tile))
+    if not tile_locate(&tile, &place.worker, &place.head, index):
+        return True
+    if run.route == BY_HEADS and run.pages <= FEW_PAGES:
+        tile_look_ahead(&tile, index)
+    tile_clear_mixture(&tile)
+    return _attend_pages(run, place, &tile, index, 0, pages_for(tile.keys)) and _check_finite(run, tile_finish(&tile))
 
 
-cdef void _attend_share(Run* run, const Place* place, Py_ssize_t part) noexcept nogil:
-    cdef Py_ssize_t index = part // run.shares, share = part % run.shares, start, end
+cdef bint _attend_share(Run* run, const Place* place, Py_ssize_t part) noexcept nogil:
+    cdef Py_ssize_t index = part // run.shares, share = part % run.shares
     cdef Tile tile
-    if tile_locate(&tile, &place.worker, &place.head, index):
-        start = share_start(pages_for(tile.keys), share, run.shares)
-        end = share_start(pages_for(tile.keys), share + 1, run.shares)
-        if start < end or share == 0:  # The queries are checked even if they see no key.
-            _attend_pages(run, place, &tile, index, start, end)
+    if not tile_locate(&tile, &place.worker, &place.head, index):
+        return True
+    cdef Py_ssize_t start = share_start(pages_for(tile.keys), share, run.shares)
+    cdef Py_ssize_t end = share_start(pages_for(tile.keys), share + 1, run.shares)
+    return _attend_pages(run, place, &tile, index, start, end)
 
 
-cdef void _join_shares(Run* run, const Place* place, Py_ssize_t index) noexcept nogil:
+cdef bint _join_shares(Run* run, const Place* place, Py_ssize_t index) noexcept nogil:
     cdef Py_ssize_t page
     cdef Tile tile
-    if tile_locate(&tile, &place.worker, &place.head, index):
-        tile_clear_mixture(&tile)
-        for page in range(pages_for(tile.keys)):
-            tile_add_page(&tile, _kept_result(run, place, index, page))
-        _check_finite(run, tile_finish(&tile))
+    if not tile_locate(&tile, &place.worker, &place.head, index):
+        return True
+    tile_clear_mixture(&tile)
+    for page in range(pages_for(tile.keys)):
+        tile_add_page(&tile, _kept_result(run, place, index, page))
+    return _check_finite(run, tile_finish(&tile))
 
 
-cdef void _attend_head(Run* run, const Place* place, Py_ssize_t _) noexcept nogil:
+cdef bint _attend_head(Run* run, const Place* place, Py_ssize_t _) noexcept nogil:
     cdef Py_ssize_t part
     for part in range(_new_pages(place.head.sequence)):
-        _fill_new_page(run, place, part)
-        if _is_stopped(run, place):
-            return
+        if not _fill_new_page(run, place, part) or _is_stopped_after(run, place, part):
+            return False
     for part in range(_tiles(run, place.head.sequence)):
-        _attend_tile(run, place, part)
-        if _is_stopped(run, place):
-            return
+        if not _attend_tile(run, place, part) or _is_stopped_after(run, place, part):
+            return False
+    return True
 
 
 cdef void _run_part(void* argument, const Extent* window, int thread_id, int team_size) noexcept nogil:
@@ -182,11 +188,12 @@ cdef void _run_part(void* argument, const Extent* window, int thread_id, int tea
             place.head.index = head
             place.head.pages = run.heads + (thread_id if run.route == BY_HEADS else place.head_number) * run.head_bytes
             for part in range(window.spans[0].start, window.spans[0].end):
-                run.step(run, &place, part)
+                if not run.step(run, &place, part):
+                    return
 
 
 cdef void _schedule(
-    Run* run, void (*step)(Run*, const Place*, Py_ssize_t) noexcept nogil, Py_ssize_t parts, bint is_shared
+    Run* run, bint (*step)(Run*, const Place*, Py_ssize_t) noexcept nogil, Py_ssize_t parts, bint is_shared
 ) noexcept nogil:
     """Run `step` on that many parts of each head. Unless `is_shared`, it is too short to repay waking any thread."""
     cdef Extent window

@@ -22,6 +22,7 @@ cdef struct Tile:
     acl_mixture mixture
 
 cdef bint tile_locate(Tile* tile, const Worker* worker, const Head* head, Py_ssize_t index) noexcept nogil
+cdef void tile_look_ahead(Tile* tile, Py_ssize_t index) noexcept nogil
 cdef bint tile_round_queries(Tile* tile) noexcept nogil
 cdef void tile_attend_page(Tile* tile, Py_ssize_t page, PageResult* result) noexcept nogil
 cdef void tile_clear_mixture(Tile* tile) noexcept nogil

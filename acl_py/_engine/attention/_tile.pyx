@@ -22,7 +22,7 @@ from acl_py._engine.attention._call cimport (
     query_zero_point,
     widen_items,
 )
-from acl_py._engine.attention._pages cimport page_of
+from acl_py._engine.attention._pages cimport page_of, pages_for
 from acl_py._engine.attention._worker cimport CACHE_LINE, products_of, result_stride
 from acl_py._ukernels._contract cimport a_bytes, a_lines, acl_source, method_for_rows, strip_depth
 from acl_py._ukernels._transformer cimport (
@@ -63,6 +63,7 @@ cdef void _multiply(const acl_strip* whole) noexcept nogil:
         method.multiply(&strip)
         strip.a += strip.a_stride * (height if method.reads_rows else 1)
         strip.acc = <int32_t*>strip.acc + height * strip.acc_stride
+        strip.ahead_size = 0
         left -= height
 
 
@@ -90,11 +91,31 @@ cdef bint tile_locate(Tile* tile, const Worker* worker, const Head* head, Py_ssi
             sharer = 0
             token += 1
     tile.keys = tile.row_keys[tile.rows - 1]
+    tile.weighing.ahead_size = 0
     tile.queries.count = tile.rows
     tile.queries.size = worker.layout.key_size
     tile.out.count = tile.rows
     tile.out.size = worker.layout.value_size
     return True
+
+
+cdef void tile_look_ahead(Tile* tile, Py_ssize_t index) noexcept nogil:
+    """Have the same tokens of the next head of keys fetched during the tile's first page.
+
+    In a model's own layout a head's tokens are short and far apart, which hardware prefetchers do not follow."""
+    cdef const Attention* call = tile.worker.call
+    cdef const Sequence* sequence = tile.head.sequence
+    cdef Py_ssize_t sharers = call.heads // call.kv_heads, next_head = tile.head.index + 1, row, token
+    cdef Py_ssize_t first_token = index * tile_rows(tile.worker.layout.method) // sharers
+    if next_head == call.kv_heads or sequence.new_keys != sequence.queries:
+        return
+    for row in range(tile.rows):
+        token = min(first_token + row, sequence.new_keys - 1)
+        tile.weighing.ahead[row][0] = tile.queries.rows[row] + sharers * call.q.head_stride
+        tile.weighing.ahead[row][1] = tile.out.rows[row] + sharers * call.out.head_stride
+        tile.weighing.ahead[row][2] = sequence.k + next_head * call.k.head_stride + token * call.k.token_stride
+        tile.weighing.ahead[row][3] = sequence.v + next_head * call.v.head_stride + token * call.v.token_stride
+    tile.weighing.ahead_size = min(call.key_size, call.value_size) * sizeof(float)
 
 
 cdef bint tile_round_queries(Tile* tile) noexcept nogil:
@@ -182,31 +203,34 @@ cdef void _score_keys(Tile* tile, const char* page) noexcept nogil:
     strip.panels = ceil_div(tile.weighing.keys, layout.method.nr)
     strip.acc = tile.weighing.products
     strip.acc_stride = ACL_PAGE_ROOM
-    strip.ahead = page + layout.values_at
-    strip.ahead_size = layout.bytes - layout.values_at
+    strip.ahead = page + layout.direction_at
+    strip.ahead_size = layout.bytes - layout.direction_at
     _multiply(strip)
     layout.loops.project(
         &tile.queries, <const float*>(page + layout.direction_at), tile.worker.call.scale, tile.weighing.along
     )
 
 
-cdef void _mix_values(Tile* tile, const char* page, int32_t* products) noexcept nogil:
+cdef void _mix_values(Tile* tile, const char* page, int32_t* products, const char* next_page) noexcept nogil:
     cdef const Worker* worker = tile.worker
     cdef const PageLayout* layout = worker.layout
     cdef uint8_t flip = 0x80 if layout.method.a_is_signed else 0
     cdef Py_ssize_t rows = rows_multiplied(layout.method, tile.rows)
-    # The weights are 0 up to a whole unit of keys, so a method need not take pains over a last, partial group.
-    cdef Py_ssize_t depth = round_up(tile.weighing.keys, min(layout.method.b_group, <int>ACL_HEAD_UNIT))
+    # The weights are 0 up to a whole unit of keys, and whole units are quicker to pack.
+    cdef Py_ssize_t depth = round_up(tile.weighing.keys, ACL_HEAD_UNIT)
     cdef acl_source weights = acl_source(<const char*>worker.weights, rows, depth, ACL_PAGE_KEYS, 1, flip)
     cdef acl_strip strip
     if rows > tile.rows:
         memset(worker.weights + tile.rows * ACL_PAGE_KEYS, 0, ACL_PAGE_KEYS)
     _start_strip(&strip, layout.method, &weights, worker.packed_weights)
+    strip.depth = round_up(tile.weighing.keys, layout.method.b_group)
     strip.b = page + layout.values_at
     strip.b_stride = layout.value_panel_bytes
     strip.panels = layout.value_panels
     strip.acc = products
     strip.acc_stride = result_stride(layout)
+    strip.ahead = next_page
+    strip.ahead_size = layout.values_at if next_page else 0
     _multiply(&strip)
 
 
@@ -214,13 +238,15 @@ cdef void tile_attend_page(Tile* tile, Py_ssize_t page, PageResult* result) noex
     """The thread must have entered the method."""
     cdef const PageLayout* layout = tile.worker.layout
     cdef const char* start = page_of(tile.head, layout, page)
+    cdef const char* following = page_of(tile.head, layout, page + 1) if page + 1 < pages_for(tile.keys) else NULL
     _find_seen_keys(tile, page * ACL_PAGE_KEYS)
     result.is_seen = tile.weighing.keys > 0
     if result.is_seen:
         _score_keys(tile, start)
         tile.weighing.terms = <const acl_page_terms*>(start + layout.terms_at)
         layout.loops.weigh_page(&tile.weighing, &result.softmax)
-        _mix_values(tile, start, products_of(result))
+        tile.weighing.ahead_size = 0
+        _mix_values(tile, start, products_of(result), following)
 
 
 cdef void tile_clear_mixture(Tile* tile) noexcept nogil:

@@ -59,7 +59,7 @@ cdef inline Py_ssize_t lay_out_worker(
     worker.layout = layout
     worker.copies = <float*>_take(memory, &used, ACL_TILE_ROWS * size * sizeof(float))
     worker.work = <float*>_take(memory, &used, ACL_TILE_ROWS * size * sizeof(float))
-    worker.rounded = <char*>_take(memory, &used, ACL_PAGE_KEYS * size)
+    worker.rounded = <char*>_take(memory, &used, ACL_PAGE_ROOM * size)
     worker.packed_queries = <char*>_take(memory, &used, ACL_TILE_ROWS * packed_query)
     worker.scores = <int32_t*>_take(memory, &used, ACL_TILE_ROWS * ACL_PAGE_ROOM * sizeof(int32_t))
     worker.masks = <float*>_take(memory, &used, ACL_TILE_ROWS * ACL_PAGE_KEYS * sizeof(float))

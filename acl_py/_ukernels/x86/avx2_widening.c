@@ -31,10 +31,11 @@ ACL_INLINE void step(__m256i acc[][2], const char *a, const char *b, const int r
 }
 
 /* Either `rows` or `panels` is 1. */
-ACL_INLINE void tile(const acl_strip *s, ptrdiff_t panel, const int rows, const int panels)
+ACL_INLINE void tile(const acl_strip *s, ptrdiff_t panel, const int rows, const int panels, const int hinted)
 {
     const char *a = s->a, *b = s->b + panel * s->b_stride, *const end = b + s->depth * NR;
     const char *const whole_end = b + (s->depth & -A_GROUP) * NR;
+    const char *ahead = s->ahead + panel * s->depth * NR;
     __m256i acc[MR][2];
     ACL_UNROLL for (int i = 0; i < rows * panels; i++) acc[i][0] = acc[i][1] = _mm256_setzero_si256();
     for (; b != whole_end; a += MR * A_LINE, b += A_GROUP * NR)
@@ -43,6 +44,8 @@ ACL_INLINE void tile(const acl_strip *s, ptrdiff_t panel, const int rows, const 
                 const char *from = b + p * s->b_stride + i * B_GROUP * NR;
                 if (i % 2 == 0)
                     __builtin_prefetch(from + PREFETCH_DISTANCE);
+                else if (hinted)
+                    __builtin_prefetch(ahead, 0, 2), ahead += 64;
                 step(acc + p, a + 4 * i, from, rows);
             }
     for (; b != end; a += 4, b += B_GROUP * NR)
@@ -50,11 +53,20 @@ ACL_INLINE void tile(const acl_strip *s, ptrdiff_t panel, const int rows, const 
     store_pairs((int32_t *)s->acc + panel * NR, panels > 1 ? NR : s->acc_stride, acc, rows * panels, s->accumulate);
 }
 
-ACL_INLINE void multiply_rows(const acl_strip s, const int rows)
+ACL_INLINE void multiply_panels(const acl_strip s, const int rows, const int hinted)
 {
     ptrdiff_t panel = 0;
-    for (; rows == 1 && panel + ROW_STREAMS <= s.panels; panel += ROW_STREAMS) tile(&s, panel, 1, ROW_STREAMS);
-    for (; panel < s.panels; panel++) tile(&s, panel, rows, 1);
+    for (; rows == 1 && panel + ROW_STREAMS <= s.panels; panel += ROW_STREAMS) tile(&s, panel, 1, ROW_STREAMS, hinted);
+    for (; panel < s.panels; panel++) tile(&s, panel, rows, 1, hinted);
+}
+
+/* A hint is taken at the pace at which B is read, and so only if it is at least as long. */
+ACL_INLINE void multiply_rows(const acl_strip s, const int rows)
+{
+    if (rows < MR && s.ahead_size >= s.panels * s.depth * NR)
+        multiply_panels(s, rows, 1);
+    else
+        multiply_panels(s, rows, 0);
 }
 
 static void multiply(const acl_strip *s)

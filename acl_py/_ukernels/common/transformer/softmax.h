@@ -93,6 +93,13 @@ ACL_INLINE void round_weights(const float *weights, ptrdiff_t width, float facto
     }
 }
 
+/* The exponentials take long and touch little memory, so a fetch among them is hidden. */
+ACL_INLINE void prefetch_heads(const char *const *heads, ptrdiff_t size)
+{
+    for (ptrdiff_t at = 0; at < size + 63; at += 64)
+        ACL_UNROLL for (int i = 0; i < ACL_HEADS_AHEAD; i++) __builtin_prefetch(heads[i] + acl_min(at, size - 1), 0, 2);
+}
+
 ACL_INLINE void weigh_keys(const acl_weighing *w, acl_softmax *page, ptrdiff_t width)
 {
     const ptrdiff_t rows = w->rows;
@@ -109,8 +116,11 @@ ACL_INLINE void weigh_keys(const acl_weighing *w, acl_softmax *page, ptrdiff_t w
     combine_rows(highest, rows, page->top, LARGEST);
 
     const float *const value_scales = w->terms->value_scales;
-    for (ptrdiff_t row = 0; row < rows; row++)
+    for (ptrdiff_t row = 0; row < rows; row++) {
+        if (w->ahead_size)
+            prefetch_heads(w->ahead[row], w->ahead_size);
         exponentiate_row(scores + row * ACL_PAGE_ROOM, value_scales, width, page->top[row], totals + row, highest + row);
+    }
     combine_rows(totals, rows, page->total, SUM);
     combine_rows(highest, rows, factors, LARGEST_BITS);
     for (ptrdiff_t row = 0; row < rows; row += LANES) {
