@@ -4,7 +4,7 @@
 # Within one ABI version nothing here changes, except that functions and constants may be added,
 # and fields may be appended to the structs that start with `size`.
 from cpython.object cimport PyObject
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
@@ -41,6 +41,9 @@ cdef enum:  # statuses; negative numbers are left for your own kernels
     BAD_LINEAR = 25
     BAD_METRIC = 26
     BAD_K = 27
+    BAD_HEADS = 28
+    BAD_MASK = 29
+    BAD_CACHE = 30
 
 cdef int abi_version() noexcept nogil  # of the installed acl_py; ABI_VERSION is the one you compiled against
 cdef const char* status_message(int status) noexcept nogil
@@ -165,6 +168,35 @@ cdef int topk_packed(
 ) noexcept nogil
 
 
+# Attention
+
+cdef struct Heads:  # `count` matrices, each with a row for each token
+    Matrix first
+    Py_ssize_t count
+    Py_ssize_t stride  # in bytes
+
+cdef struct KVCache:  # used only through pointers, and by one call at a time
+    char opaque
+
+cdef struct AttentionOptions:  # start from attention_options()
+    size_t size
+    int threads
+    bint causal
+    double scale       # NAN stands for 1 / sqrt(d)
+    const Heads* mask  # NULL, FLOAT32 or booleans as UINT8; any of its three lengths may be 1
+    KVCache* cache     # or NULL
+
+cdef int attention(
+    const Heads* q, const Heads* k, const Heads* v, const Heads* out, const AttentionOptions* options
+) noexcept nogil
+
+# `source` is NULL for an empty cache, or else the one to fork.
+cdef int kv_cache_create(const KVCache* source, KVCache** cache) noexcept nogil
+cdef void kv_cache_free(KVCache* cache) noexcept nogil
+cdef int kv_cache_length(const KVCache* cache, Py_ssize_t* length) noexcept nogil
+cdef int kv_cache_truncate(KVCache* cache, Py_ssize_t length) noexcept nogil
+
+
 # The scheduler
 
 cdef enum:
@@ -230,3 +262,7 @@ cdef inline GemmOptions gemm_options() noexcept nogil:
 
 cdef inline TopkOptions topk_options() noexcept nogil:
     return TopkOptions(sizeof(TopkOptions), 0, DOT, Floats(NULL, 0), NULL)
+
+
+cdef inline AttentionOptions attention_options() noexcept nogil:
+    return AttentionOptions(sizeof(AttentionOptions), 0, False, NAN, NULL, NULL)

@@ -4,7 +4,8 @@ The public types are copies of private ones, so that those are free to change. C
 from the module that declares it, so the parts are included files.
 """
 
-from libc.math cimport ceil, fabs, floor, isfinite
+from libc.float cimport FLT_MAX
+from libc.math cimport ceil, fabs, floor, isfinite, isnan
 from libc.stdint cimport INT32_MAX, INT32_MIN, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
@@ -18,6 +19,8 @@ from acl_py._engine._rules cimport Addresses, Extremes
 from acl_py._engine._run cimport Options, plain_options, run_product
 from acl_py._engine._search cimport Search, run_search
 from acl_py._engine._vectors cimport Vectors, packed_vectors
+from acl_py._engine.attention cimport _call, _pages
+from acl_py._engine.attention._run cimport run_attention
 from acl_py._ukernels cimport _contract
 from acl_py.functions._linear._call cimport LinearCall
 from acl_py.runtime cimport _atomics, _ring, _scheduler, _status, _window
@@ -29,7 +32,7 @@ from acl_py.runtime._crew cimport (
     crew_hire,
     crew_leave_foreign_code,
 )
-from acl_py.runtime._float_mode cimport acl_get_float_mode, swap_float_mode
+from acl_py.runtime._float_mode cimport acl_get_float_mode, narrowed, swap_float_mode
 from acl_py.runtime._gate cimport FOREVER
 from acl_py.runtime._threads cimport MAX_THREADS, default_threads
 
@@ -42,6 +45,7 @@ include "_cython_api/tiles.pxi"
 include "_cython_api/packing.pxi"
 include "_cython_api/layers.pxi"
 include "_cython_api/search.pxi"
+include "_cython_api/attention.pxi"
 include "_cython_api/scheduler.pxi"
 include "_cython_api/buffers.pxi"
 

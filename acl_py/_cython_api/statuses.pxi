@@ -57,6 +57,12 @@ cdef const char* status_message(int status) noexcept nogil:
         return "metric is unknown, or is not DOT and has a corpus_scale"
     elif status == BAD_K:
         return "k, the number of columns of scores, must be from 1 to the number of vectors that where selects"
+    elif status == BAD_HEADS:
+        return "q, k, v and out must be FLOAT32 of (H, T, d), (G, S, d), (G, S, dv) and (H, T, dv), where G divides H"
+    elif status == BAD_MASK:
+        return "mask must be FLOAT32 or UINT8, and broadcast to (H, T, S), where S counts the cached keys too"
+    elif status == BAD_CACHE:
+        return "cache holds keys and values of another shape, or length is negative or more than it holds"
     return "not a status of acl_py"
 
 

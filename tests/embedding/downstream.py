@@ -69,7 +69,8 @@ def described(value):
         return value
     if value.ndim == 1:
         return value.ctypes.data, value.size
-    return Matrix(value.ctypes.data, getattr(ACL, value.dtype.name.upper()), *value.shape, *value.strides)
+    matrix = Matrix(value.ctypes.data, getattr(ACL, value.dtype.name.upper()), *value.shape[-2:], *value.strides[-2:])
+    return matrix if value.ndim == 2 else (matrix, len(value), value.strides[0])
 
 
 def call(function, *matrices, **options):

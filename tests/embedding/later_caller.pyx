@@ -91,6 +91,44 @@ def linear_run(layer, a, out, int threads):
     return status or acl.linear_run(linear, matrix(m, a), matrix(m + 1, out), threads)
 
 
+cdef acl.Heads* heads(acl.Heads* place, fields) except? NULL:
+    if fields is None:
+        return NULL
+    first, place.count, place.stride = fields
+    matrix(&place.first, first)
+    return place
+
+
+def attention(q, k, v, out, **given):
+    cdef acl.Heads[5] h
+    cdef acl.AttentionOptions o = acl.attention_options()
+    cdef acl.AttentionOptions* options = &o if given else NULL
+    o.size, o.threads, o.causal = given.get("size", o.size), given.get("threads", 0), given.get("causal", o.causal)
+    o.scale, o.mask = given.get("scale", o.scale), heads(h + 4, given.get("mask"))
+    o.cache = <acl.KVCache*><size_t>given.get("cache", 0)
+    return acl.attention(heads(h, q), heads(h + 1, k), heads(h + 2, v), heads(h + 3, out), options)
+
+
+def kv_cache_create(size_t source=0):
+    cdef acl.KVCache* cache
+    assert acl.kv_cache_create(<acl.KVCache*>source, &cache) == acl.OK
+    return <size_t>cache
+
+
+def kv_cache_free(size_t cache):
+    acl.kv_cache_free(<acl.KVCache*>cache)
+
+
+def kv_cache_length(size_t cache):
+    cdef Py_ssize_t length
+    assert acl.kv_cache_length(<acl.KVCache*>cache, &length) == acl.OK
+    return length
+
+
+def kv_cache_truncate(size_t cache, Py_ssize_t length):
+    return acl.kv_cache_truncate(<acl.KVCache*>cache, length)
+
+
 def statuses_for_null():
     cdef acl.Matrix m = acl.row_major(NULL, acl.INT8, 0, 0)
     return [
@@ -100,4 +138,5 @@ def statuses_for_null():
         acl.matmul_packed_tiles(&m, NULL, acl.INT32, collect, NULL, NULL),
         acl.topk_packed(&m, NULL, &m, &m, NULL),
         acl.linear_borrow(NULL, NULL), acl.linear_shape(NULL, NULL, NULL), acl.linear_run(NULL, &m, &m, 0),
+        acl.kv_cache_create(NULL, NULL), acl.kv_cache_length(NULL, NULL), acl.kv_cache_truncate(NULL, 0),
     ]

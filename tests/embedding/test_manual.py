@@ -41,6 +41,11 @@ def test_layer(mine, rng):
     assert_same(mine.run_layer(layer, x), layer(x), np.float32)
 
 
+def test_attention(mine, rng):
+    q, k, v = rng.standard_normal((3, 4, 20, 16), np.float32)
+    assert_same(mine.attend_in_turn(q, k, v), acl_py.attention(q, k, v, causal=True), np.float32)
+
+
 def test_scheduler_kernel(mine, rng):
     a, b = full_range(rng, (2, 203, 30), np.int8)
     assert_same(mine.row_dots(a, b), (a.astype(np.int64) * b).sum(axis=1), np.int64)
