@@ -171,7 +171,7 @@ static int loop_agrees(void (*run)(const acl_loops *, const inputs *, int, char 
     return 1;
 }
 
-const char *acl_self_check(const acl_isa *isa)
+static const char *check_products_and_loops(const acl_isa *isa)
 {
     static inputs in;
     fill(&in);
@@ -193,5 +193,13 @@ const char *acl_self_check(const acl_isa *isa)
         return "rotation or rounding of rows";
     if (!loop_agrees(run_curve, 3, isa->loops, &in))
         return "activation";
-    return acl_self_check_blocks(isa);
+    return NULL;
+}
+
+const char *acl_self_check(const acl_isa *isa)
+{
+    const char *fault = isa->ran_on_hardware ? NULL : check_products_and_loops(isa);
+    if (!fault)
+        fault = acl_self_check_blocks(isa);
+    return fault ? fault : acl_self_check_transformer(isa);
 }

@@ -36,9 +36,9 @@ def test_struct_layouts_and_callback_types(tmp_path):
         lines += [f"cdef acl.{name} {name}", f"print('struct {name}', sizeof({name}))"]
     for field in pinned("field"):
         lines += [f"print('field {field}', <char*>&{field} - <char*>&{field.split('.')[0]}, typeof({field}))"]
-    (tmp_path / "layouts.pyx").write_text("\n".join(lines))
+    (tmp_path / "struct_layouts.pyx").write_text("\n".join(lines))
     build(tmp_path)
-    printed = run_python(f"import sys; sys.path.append({str(tmp_path)!r}); import layouts").stdout
+    printed = run_python(f"import sys; sys.path.append({str(tmp_path)!r}); import struct_layouts").stdout
     kinds = ("callback", "struct", "field")
     expected = [f"{kind} {name} {value}" for kind in kinds for name, value in pinned(kind).items()]
     assert MANGLED.sub("", printed).splitlines() == expected

@@ -6,6 +6,7 @@ import itertools
 import numpy as np
 
 import acl_py
+from acl_py.functions._transformer import gate, rotary_frequencies, rotary_table, rotate_positions
 
 SHAPES = [(1, 203, 301), (2, 50, 77), (29, 131, 300), (70, 40, 5000)]
 ROUNDINGS = ["onnx", "gemmlowp", "ruy", "twice_up"]
@@ -56,3 +57,15 @@ for metric, count in itertools.product(["dot", "cosine", "l2"], [1, 20]):
     show(f"topk {metric} {count}", *acl_py.topk(integers(np.uint8, count, 75), corpus, 7, metric=metric))
 show("symmetric", acl_py.matmul(corpus[:200], corpus[:200].T))
 show("small", acl_py.matmul(integers(np.uint8, 50, 5, 7), integers(np.int8, 50, 7, 9), a_zero_point=9))
+for size, keys in (64, 300), (21, 70):
+    q, k, v = (reals(heads, keys, size) * np.float32(4) - np.float32(1.5) for heads in (4, 2, 2))
+    bias, cache = reals(keys, keys), acl_py.KVCache()
+    results = [acl_py.attention(q[:, :30], k, v, mask=mask) for mask in (None, bias[:30], bias[0] > 0.2)]
+    for start, end in itertools.pairwise([0, 1, 2, 13, 14, 37, keys - 1, keys]):
+        results.append(acl_py.attention(q[:, start:end], k[:, start:end], v[:, start:end], causal=True, cache=cache))
+    show(f"attention {size}", *results)
+    show(f"norms {size}", acl_py.layer_norm(k, q[0, 0], q[0, 1], residual=v), acl_py.rms_norm(v, q[0, 0]), gate(k, v))
+for size, interleaved in itertools.product([22, 64], [False, True]):
+    x, table = reals(9, 3, size), rotary_table(rotary_frequencies(1e6, size), np.arange(9) * 777)
+    rotate_positions(x, table, interleaved=interleaved)
+    show(f"rotary {size} {interleaved}", table, x)

@@ -6,6 +6,7 @@ import sys
 from builds import HERE, ROOT, run
 
 CORE_TESTS = [ROOT / "tests" / f"test_{name}.py" for name in ["matmul", "gemm", "stages", "pack", "small_cases"]]
+CORE_TESTS += [ROOT / "tests" / "operators" / "test_cache.py"]
 
 
 @functools.cache

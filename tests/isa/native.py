@@ -19,6 +19,7 @@ FAULTS = {
     "bad-gemv": "GEMV",
     "bad-quantize": "quantization",
     "bad-blocks": "weights in blocks",
+    "bad-softmax": "transformers",
 }
 
 REPORT_CHOICE = """

@@ -1,20 +1,22 @@
 /* Stands in for registry.c: copies of the portable ISA, most with one wrong bit planted in one part. */
 #include "blocks.h"
+#include "transformer.h"
 
 extern const acl_isa acl_isa_portable;
 
-enum { INTEGER, THIN, FLOAT, MERGE, COPY, GEMV, QUANTIZE, BLOCKS, SOUND, COUNT };
+enum { INTEGER, THIN, FLOAT, MERGE, COPY, GEMV, QUANTIZE, BLOCKS, TRANSFORMER, SOUND, COUNT };
 
 static acl_isa isas[COUNT];
 static acl_method methods[COUNT], thin;
 static acl_loops loops[COUNT];
 static acl_block_method blocks;
+static acl_transformer_loops transformer;
 
 const acl_registry_entry acl_registry[] = {
     {"bad-integer", &isas[INTEGER]}, {"bad-thin", &isas[THIN]}, {"bad-float", &isas[FLOAT]},
     {"bad-merge", &isas[MERGE]},     {"bad-copy", &isas[COPY]}, {"bad-gemv", &isas[GEMV]},
-    {"bad-quantize", &isas[QUANTIZE]}, {"bad-blocks", &isas[BLOCKS]}, {"sound", &isas[SOUND]},
-    {"portable", &acl_isa_portable}, {NULL, NULL},
+    {"bad-quantize", &isas[QUANTIZE]}, {"bad-blocks", &isas[BLOCKS]}, {"bad-softmax", &isas[TRANSFORMER]},
+    {"sound", &isas[SOUND]}, {"portable", &acl_isa_portable}, {NULL, NULL},
 };
 
 static void wrong_multiply(const acl_strip *strip)
@@ -70,6 +72,12 @@ static void complete_wrongly(acl_block_method *copy)
     copy->method.multiply = wrong_block_multiply;
 }
 
+static void wrong_weights(const acl_weighing *weighing, acl_softmax *page)
+{
+    acl_isa_portable.loops->transformer->weigh_page(weighing, page);
+    weighing->weights[(weighing->rows - 1) * ACL_PAGE_KEYS] ^= 1;
+}
+
 __attribute__((constructor)) static void plant(void)
 {
     for (int i = 0; i < COUNT; i++) {
@@ -92,4 +100,7 @@ __attribute__((constructor)) static void plant(void)
     loops[QUANTIZE].quantize = wrong_quantize;
     blocks = *(const acl_block_method *)acl_isa_portable.blocks;
     blocks.complete = complete_wrongly;
+    transformer = *acl_isa_portable.loops->transformer;
+    transformer.weigh_page = wrong_weights;
+    loops[TRANSFORMER].transformer = &transformer;
 }

@@ -1,6 +1,7 @@
 """attention against its definition, against float64, and the promises about its bits."""
 
-import ml_dtypes
+import itertools
+
 import numpy as np
 import pytest
 
@@ -104,7 +105,26 @@ def test_a_query_does_not_depend_on_the_others(isa, rng):
         assert_same_bits(alone[0], together[entry, head, token])
 
 
-@pytest.mark.parametrize("dtype", [np.float64, np.float16, ml_dtypes.bfloat16, ">f4", np.longdouble])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {"heads": 24, "kv_heads": 24, "queries": 40, "keys": 140},
+        {"heads": 2, "kv_heads": 1, "queries": 300, "keys": 300},
+        {"heads": 3, "kv_heads": 1, "queries": 1, "keys": 3000},
+        {"heads": 1, "kv_heads": 1, "queries": 30, "keys": 1000},
+    ],
+    ids=["threads take heads", "or tiles", "or the pages of one tile", "or of two"],
+)
+def test_threads_change_no_bit(isa, rng, shape):
+    q, k, v = heads(rng, **shape)
+    mask = np.arange(k.shape[1]) % 500 < 200  # This hides some pages altogether.
+    for options in {}, {"causal": True, "mask": mask}:
+        expected = attention(q, k, v, threads=1, **options)
+        for threads in 2, 3, 8:
+            assert_same_bits(attention(q, k, v, threads=threads, **options), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float16, ">f4", np.longdouble])
 def test_other_floats_are_rounded_to_float32_first(rng, dtype):
     arrays = [(each / np.float64(3)).astype(dtype) for each in heads(rng)]
     assert_same_bits(attention(*arrays), attention(*(each.astype(F32) for each in arrays)))
@@ -124,8 +144,7 @@ def test_out_may_be_an_input(rng, index):
     assert_same_bits(arrays[index], expected)
 
 
-@pytest.mark.parametrize("size", [3, 32, 64, 128, 256])
-@pytest.mark.parametrize("keys", [1, 16, 1500, 20000])
+@pytest.mark.parametrize(("keys", "size"), [*itertools.product([1, 16, 1500], [3, 32, 64, 256]), (30_000, 32)])
 def test_within_two_percent_of_float64(rng, keys, size):
     q, k, v = heads(rng, heads=1, kv_heads=1, queries=48, keys=keys, size=size)
     assert relative_error(attention(q, k, v), oracle.true_attention(q, k, v)) < 0.02

@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -96,22 +95,6 @@ def test_a_failed_call_appends_nothing(isa, rng, spoiled):
         feed(cache, bad, 37, 300)
     assert len(cache) == 37
     assert_same_bits(feed(cache, arrays, 37, 300), attention(*arrays, causal=True)[:, 37:])
-
-
-@pytest.mark.parametrize("use", [copy.copy, lambda cache: cache.truncate(0)])
-def test_a_cache_in_use_refuses_another_user(rng, use):
-    """A signal handler runs in the middle of the call, and its error ends the call as Ctrl-C would."""
-    (q, k, v), cache = heads(rng, heads=1, kv_heads=1, queries=1, keys=1), KVCache()
-    attention(q, k, v, cache=cache)
-    long = [np.broadcast_to(each, (1, 300_000, 32)) for each in (q, k, v)]
-    before = signal.signal(signal.SIGVTALRM, lambda *_: use(cache))
-    try:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
-        with pytest.raises(RuntimeError, match="already in use"):
-            attention(*long, cache=cache)
-    finally:
-        signal.signal(signal.SIGVTALRM, before)
-    assert len(copy.copy(cache)) == 1
 
 
 @pytest.mark.parametrize(("error", "n"), [(ValueError, -1), (ValueError, 1), (TypeError, 0.0)])

@@ -6,7 +6,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
-from acl_py._bind._arrays cimport overlap
+from acl_py._bind._arrays cimport as_array, overlap
 from acl_py._bind._float_arrays cimport (
     are_finite,
     as_float32_output,
@@ -27,7 +27,7 @@ from acl_py.runtime._integers cimport checked_integer
 from acl_py.runtime._status cimport NOT_FINITE, Status, raise_for
 from acl_py.runtime._threads cimport checked_threads
 
-from acl_py._bind import _slabs, _values
+from acl_py._bind import _slabs
 
 cnp.import_array()
 
@@ -55,13 +55,13 @@ cdef Operand _operand(cnp.ndarray array, int head_axis, int token_axis) except *
 
 
 cdef cnp.ndarray _as_mask(mask):
-    if cnp.PyArray_CheckExact(mask) and cnp.PyArray_ISBOOL(mask):
-        return mask
-    if not (cnp.PyArray_CheckExact(mask) and cnp.PyArray_ISFLOAT(mask)):
-        mask = _values._numbers("mask", mask)
-    if mask.dtype.kind in "iu":
-        raise TypeError(f"mask must hold booleans, or floats to add, not {mask.dtype}: for 0 and 1, pass mask != 0")
-    return mask if mask.dtype.kind == "b" else as_floats("mask", mask)
+    # Not all of PyTorch's floats can become arrays as they are.
+    if not cnp.PyArray_CheckExact(mask) and getattr(getattr(mask, "dtype", None), "is_floating_point", False):
+        return as_floats("mask", mask)
+    cdef cnp.ndarray array = as_array("mask", mask)
+    if cnp.PyArray_ISINTEGER(array):
+        raise TypeError(f"mask must hold booleans, or floats to add, not {array.dtype}: for 0 and 1, pass mask != 0")
+    return array if cnp.PyArray_ISBOOL(array) else as_floats("mask", array)
 
 
 @cython.final
