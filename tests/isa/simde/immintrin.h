@@ -50,6 +50,16 @@ static __attribute__((noinline, unused)) __m512i dpbusd512(__m512i sum, __m512i 
 #ifndef _mm512_cvtepi8_epi32
 #define _mm512_cvtepi8_epi32(v) (__m512i) CONVERT(v, int8_t, int32_t, 16)
 #endif
+#ifndef _mm512_cvtph_ps
+static inline __attribute__((always_inline)) __m512 from_halves(__m256i halves)
+{
+    const union { __m256 parts[2]; __m512 whole; } floats = {
+        {_mm256_cvtph_ps(_mm256_castsi256_si128(halves)), _mm256_cvtph_ps(_mm256_extracti128_si256(halves, 1))},
+    };
+    return floats.whole;
+}
+#define _mm512_cvtph_ps from_halves
+#endif
 #ifndef _mm512_cvtepi32_epi16
 #define _mm512_cvtepi32_epi16(v) (__m256i) CONVERT(v, int32_t, int16_t, 16)
 #endif
