@@ -59,7 +59,9 @@ cdef int _check_heads(const Heads* q, const Heads* k, const Heads* v, const Head
         return BAD_HEADS
     if not _are_floats(out) or not _are_distinct(out):
         return BAD_OUT
-    return OK if out.count == q.count and out.first.rows == q.first.rows and out.first.cols == v.first.cols else BAD_HEADS
+    if out.count != q.count or out.first.rows != q.first.rows or out.first.cols != v.first.cols:
+        return BAD_HEADS
+    return OK
 
 
 cdef int _bind_mask(_call.Attention* call, _call.Sequence* sequence, const Heads* mask) noexcept nogil:
@@ -84,9 +86,6 @@ cdef int attention(
         return status
     if fabs(options.scale) > FLT_MAX:
         return BAD_SCALE
-    cdef Addresses[5] used = [
-        _addresses_of_heads(out), _addresses_of_heads(q), _addresses_of_heads(k), _addresses_of_heads(v), Addresses(0, 0)
-    ]
     cdef _call.Sequence sequence = _call.Sequence(
         q=<const char*>q.first.data, k=<const char*>k.first.data, v=<const char*>v.first.data, mask=NULL,
         out=<char*>out.first.data, queries=q.first.rows, new_keys=k.first.rows, cache=<_call.PageCache*>options.cache,
@@ -101,7 +100,10 @@ cdef int attention(
     status = _bind_mask(&call, &sequence, options.mask) or _check_threads(options.threads)
     if status != OK:
         return status
-    used[4] = _addresses_of_heads(options.mask)
+    cdef Addresses[5] used = [
+        _addresses_of_heads(out), _addresses_of_heads(q), _addresses_of_heads(k), _addresses_of_heads(v),
+        _addresses_of_heads(options.mask),
+    ]
     if _outputs_overlap(used, 1, 5):
         return BAD_OVERLAP
     if sequence.cache and not _pages.cache_adopt_shape(sequence.cache, 1, k.count, call.key_size, call.value_size):

@@ -111,6 +111,9 @@ typedef struct acl_transformer_loops {
     void (*turn_pairs)(const acl_turn *turn);
 } acl_transformer_loops;
 
-static inline const acl_transformer_loops *acl_transformer_loops_of(const acl_isa *isa) { return isa->loops->transformer; }
+static inline const acl_transformer_loops *acl_transformer_loops_of(const acl_isa *isa)
+{
+    return isa->loops->transformer;
+}
 
 #endif

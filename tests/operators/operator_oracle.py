@@ -13,7 +13,7 @@ def padded(x):
     return np.concatenate([x, np.zeros((*x.shape[:-1], -x.shape[-1] % UNIT), F32)], -1)
 
 
-def ordered_sum(x, y=F32(1)):
+def ordered_sum(x, y=1):
     """Σ x·y along the last axis, which stays."""
     x, y = (padded(each) for each in np.broadcast_arrays(x, y))
     sums = np.zeros((*x.shape[:-1], UNIT), F32)

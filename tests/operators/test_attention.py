@@ -4,10 +4,10 @@ import itertools
 
 import numpy as np
 import pytest
-
-from acl_py import attention
 from operators import operator_oracle as oracle
 from operators.operator_oracle import assert_same_bits, heads
+
+from acl_py import attention
 
 F32 = np.float32
 

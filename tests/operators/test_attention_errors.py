@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from operators.operator_oracle import heads
 
 from acl_py import KVCache, attention
-from operators.operator_oracle import heads
 
 Q, K, V = heads(np.random.default_rng(0), queries=5, keys=7, size=8)
 

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from operators.operator_oracle import assert_same_bits, heads
 
 from acl_py import KVCache, attention
-from operators.operator_oracle import assert_same_bits, heads
 
 
 def feed(cache, arrays, start, end, **options):

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from operators.operator_oracle import assert_same_bits
 
 from acl_py import KVCache, attention
 from acl_py.functions._transformer import attend_packed
-from operators.operator_oracle import assert_same_bits
 
 
 def tokens(rng, rows):

@@ -4,12 +4,12 @@ import hashlib
 
 import numpy as np
 import pytest
+from operators import operator_oracle as oracle
+from operators.operator_oracle import assert_same_bits
 from oracle import activate
 
 from acl_py import layer_norm, rms_norm
 from acl_py.functions._transformer import gate, rotary_frequencies, rotary_table, rotate_positions
-from operators import operator_oracle as oracle
-from operators.operator_oracle import assert_same_bits
 
 F32 = np.float32
 NORMS = pytest.mark.parametrize("norm", [layer_norm, rms_norm])

@@ -1,4 +1,5 @@
-/* Combining the lanes of a vector: the upper half with the lower, until one is left. Needs vector.h and its primitives. */
+/* Combining the lanes of a vector: the upper half with the lower, until one is left.
+ * Needs vector.h and its primitives. */
 #ifndef ACL_ACROSS_LANES_H
 #define ACL_ACROSS_LANES_H
 
@@ -36,8 +37,10 @@ ACL_INLINE vfloat combine_each(const vfloat *vectors, const combining how)
         const vint other = own ^ distance;
         if (distance >= LANES)
             continue;
-        ACL_UNROLL for (int i = 0; i < distance; i++)
-            x[i] = combine(shuffle_floats(x[i], x[i + distance], own), shuffle_floats(x[i], x[i + distance], other), how);
+        ACL_UNROLL for (int i = 0; i < distance; i++) {
+            const vfloat first = x[i], second = x[i + distance];
+            x[i] = combine(shuffle_floats(first, second, own), shuffle_floats(first, second, other), how);
+        }
     }
     return x[0];
 }

@@ -2,10 +2,16 @@
 #ifndef ACL_SHUFFLE_H
 #define ACL_SHUFFLE_H
 
+/* A literal, because gcc does not see that 64 bytes loaded from a table are constant. */
 ACL_INLINE vint lane_numbers(void)
 {
-    static const int32_t numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return load_int(numbers);
+#if ACL_VECTOR_BYTES == 64
+    return (vint){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+#elif ACL_VECTOR_BYTES == 32
+    return (vint){0, 1, 2, 3, 4, 5, 6, 7};
+#else
+    return (vint){0, 1, 2, 3};
+#endif
 }
 
 /* Lanes from LANES on are those of `second`. */

@@ -10,12 +10,13 @@
 #include "sums.h"
 
 /* Calls step(..., at, left) for `at` from 0 to `size`, `width` apart. */
-#define FOR_EACH_STEP(size, width, step, ...)                                \
-    do {                                                                     \
-        ptrdiff_t at_ = 0;                                                   \
-        for (; at_ + (width) <= (size); at_ += (width)) step(__VA_ARGS__, at_, width); \
-        if (at_ < (size))                                                    \
-            step(__VA_ARGS__, at_, (size) - at_);                            \
+#define FOR_EACH_STEP(size, width, step, ...)           \
+    do {                                                \
+        ptrdiff_t at_ = 0;                              \
+        for (; at_ + (width) <= (size); at_ += (width)) \
+            step(__VA_ARGS__, at_, width);              \
+        if (at_ < (size))                               \
+            step(__VA_ARGS__, at_, (size) - at_);       \
     } while (0)
 
 /* What is taken from each value of a row. Taking the first value first keeps a large mean from swamping the rest. */
@@ -37,8 +38,8 @@ ACL_INLINE void add_to_residual(const acl_norm *n, ptrdiff_t at, ptrdiff_t left)
     store_floats(residual, load_floats(residual, left) + load_floats(n->x + 4 * at, left), left);
 }
 
-ACL_INLINE void sum_deviations(partial_sums *sums, const char *x, row_centre c, const int is_centred, const int is_squared,
-                               ptrdiff_t at, ptrdiff_t left)
+ACL_INLINE void sum_deviations(partial_sums *sums, const char *x, row_centre c, const int is_centred,
+                               const int is_squared, ptrdiff_t at, ptrdiff_t left)
 {
     ACL_UNROLL for (int v = 0; v < SUM_VECTORS; v++) {
         const vfloat term = deviations(x + 4 * (at + v * LANES), c, left - v * LANES, is_centred);
@@ -83,11 +84,16 @@ ACL_INLINE int normalize_row(acl_norm n, const int is_centred)
     return 1;
 }
 
-static int normalize(const acl_norm *norm) { return norm->is_centred ? normalize_row(*norm, 1) : normalize_row(*norm, 0); }
-
-ACL_INLINE void gate_vector(const acl_curve *curve, const char *x, const char *up, char *out, ptrdiff_t at, ptrdiff_t left)
+static int normalize(const acl_norm *norm)
 {
-    store_floats(out + 4 * at, apply_curve(curve, load_floats(x + 4 * at, left)) * load_floats(up + 4 * at, left), left);
+    return norm->is_centred ? normalize_row(*norm, 1) : normalize_row(*norm, 0);
+}
+
+ACL_INLINE void gate_vector(const acl_curve *curve, const char *x, const char *up, char *out, ptrdiff_t at,
+                            ptrdiff_t left)
+{
+    const vfloat gates = apply_curve(curve, load_floats(x + 4 * at, left));
+    store_floats(out + 4 * at, gates * load_floats(up + 4 * at, left), left);
 }
 
 static void gate(const acl_curve *curve, const char *x, const char *up, char *out, ptrdiff_t size)

@@ -119,7 +119,8 @@ ACL_INLINE void weigh_keys(const acl_weighing *w, acl_softmax *page, ptrdiff_t w
     for (ptrdiff_t row = 0; row < rows; row++) {
         if (w->ahead_size)
             prefetch_heads(w->ahead[row], w->ahead_size);
-        exponentiate_row(scores + row * ACL_PAGE_ROOM, value_scales, width, page->top[row], totals + row, highest + row);
+        float *const own = scores + row * ACL_PAGE_ROOM;
+        exponentiate_row(own, value_scales, width, page->top[row], totals + row, highest + row);
     }
     combine_rows(totals, rows, page->total, SUM);
     combine_rows(highest, rows, factors, LARGEST_BITS);

@@ -1,6 +1,7 @@
 /* Sums of floats in an order that does not depend on the width of a vector, and other steps across lanes.
  *
- * Term i goes to partial sum i % 16. The upper half of the partial sums is then added to the lower, until one is left. */
+ * Term i goes to partial sum i % 16. The upper half of the partial sums is then added to the lower, until one is
+ * left. */
 #ifndef ACL_TRANSFORMER_SUMS_H
 #define ACL_TRANSFORMER_SUMS_H
 
