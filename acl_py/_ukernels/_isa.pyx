@@ -16,7 +16,6 @@ cdef extern from "ukernel.h" nogil:
 
 cdef extern from "self_check.h" nogil:
     const char* acl_self_check(const acl_isa* isa)
-    const char* acl_self_check_blocks(const acl_isa* isa)
 
 cdef extern from "system.h":
     size_t acl_cache_size(int level)
@@ -67,7 +66,7 @@ cdef bint passes_self_check(const acl_isa* isa) except -1:
     cdef const char* fault
     name = isa.name.decode()
     if name not in _verdicts:
-        fault = acl_self_check_blocks(isa) if isa.ran_on_hardware else acl_self_check(isa)
+        fault = acl_self_check(isa)
         _verdicts[name] = f"its {fault.decode()} disagrees with the portable one" if fault else None
         if fault:
             warnings.warn(f"acl_py will not use {name}: {_verdicts[name]}. Please report this.", RuntimeWarning)
