@@ -86,7 +86,7 @@ def run_benchmark(op: str, shapes: Sequence[Shape], thread_counts: Sequence[int]
             for entry in entries:
                 _check(entry, shape)
             _time(entries, rounds, partial(progress.advance, str(shape)))
-            rows += [_summarize(shape, entry, entries) for entry in entries]
+            rows += [_summarize(op, shape, entry, entries) for entry in entries]
     finally:
         progress.clear()
     return Report(op, _name_of(blas), rows)
@@ -154,7 +154,7 @@ def _doubt(entry: _Entry, on_fewest: _Entry, numpy: _Entry) -> str | None:
     return None
 
 
-def _summarize(shape: Shape, entry: _Entry, entries: Sequence[_Entry]) -> Row:
+def _summarize(op: str, shape: Shape, entry: _Entry, entries: Sequence[_Entry]) -> Row:
     on_fewest = next(other for other in entries if other.contestant is entry.contestant)
     numpy = [other for other in entries if other.blas and entry.asked in (other.asked, None)][-1]
     seconds = median(entry.turns)
@@ -164,7 +164,7 @@ def _summarize(shape: Shape, entry: _Entry, entries: Sequence[_Entry]) -> Row:
         threads=entry.threads,
         seconds=seconds,
         spread=_spread(entry.turns),
-        gops=2e-9 * shape.m * shape.n * shape.k / seconds,
+        gops=2e-9 * JOBS[op].products * shape.m * shape.n * shape.k / seconds,
         scaling=median_ratio(on_fewest.turns, entry.turns) if entry.threads else None,
         vs_numpy=median_ratio(numpy.turns, entry.turns),
         error=entry.error,

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 import acl_py
 
 _BEST = 10
+_HEADS = 8
 
 
 class Shape(NamedTuple):
@@ -41,6 +42,7 @@ class Job(NamedTuple):
     prepare: Callable[[Shape], Contest]
     in_numpy: str = "numpy.matmul"  # how NumPy does the job
     is_square: bool = False  # whether N must be M
+    products: int = 1  # how many of M x N x K it amounts to
 
 
 def _bytes(rows: int, cols: int, dtype: type[np.int8 | np.uint8]) -> NDArray[Any]:
@@ -118,6 +120,27 @@ def _topk(shape: Shape) -> Contest:
     return Contest([ours], _in_numpy(in_numpy, exact))
 
 
+def _plain_attention(q: NDArray[Any], k: NDArray[Any], v: NDArray[Any]) -> NDArray[Any]:
+    scores = q * q.shape[-1] ** -0.5 @ k.swapaxes(1, 2)
+    scores -= scores.max(-1, keepdims=True)
+    np.exp(scores, out=scores)
+    return np.asarray(scores @ v / scores.sum(-1, keepdims=True))
+
+
+def _attention(shape: Shape) -> Contest:
+    rng = np.random.default_rng(0)
+    q, k, v = (rng.standard_normal((_HEADS, tokens, shape.k), np.float32) for tokens in (shape.m, shape.n, shape.n))
+    truth = _plain_attention(q.astype(np.float64), k.astype(np.float64), v.astype(np.float64))
+    cache = acl_py.KVCache()
+    acl_py.attention(q[:, :0], k, v, cache=cache)
+    runs = {
+        "acl_py": partial(acl_py.attention, q, k, v, out=np.zeros_like(q)),
+        "acl_py, keys cached": partial(acl_py.attention, q, k[:, :0], v[:, :0], cache=cache, out=np.zeros_like(q)),
+    }
+    ours = [Contestant(name, run, truth, 0.1 * np.abs(truth).max()) for name, run in runs.items()]
+    return Contest(ours, _in_numpy(partial(_plain_attention, q, k, v), truth))
+
+
 _LAYER_SHAPES = "1x4096x4096 16x4096x4096 128x768x768 512x3072x768"
 JOBS = {
     "matmul": Job(
@@ -143,5 +166,12 @@ JOBS = {
         "1x100000x384 256x100000x384",
         _topk,
         in_numpy="numpy.matmul for all the scores, then argpartition and sort, which use one thread",
+    ),
+    "attention": Job(
+        f"attention of M queries to N keys, in each of {_HEADS} heads of size K",
+        "128x128x32 1500x1500x64 1x2000x64",
+        _attention,
+        in_numpy="numpy.matmul for both products, around a softmax that uses one thread",
+        products=2 * _HEADS,
     ),
 }

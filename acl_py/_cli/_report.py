@@ -14,7 +14,7 @@ _HEADINGS = ("MxNxK", "", "threads", "time", "spread", "GOPS", "scaling", "vs Nu
 _ALIGNMENTS = "<<>>>>>>><"
 _NOTES = """\
 Timed: {job}. Every result was checked.
-Medians of interleaved rounds, the middle half of which lie within about the spread. GOPS = 2MNK / time.
+Medians of interleaved rounds, the middle half of which lie within about the spread. GOPS = {factor}MNK / time.
 The error is the norm of the difference from the float64 result, over the norm of that result.
 Each row is compared with NumPy {numpy} in float32 on as many threads. Its BLAS is {blas}.
 NumPy's way: {in_numpy}."""
@@ -35,7 +35,9 @@ def format_table(report: Report) -> str:
     blocks = ["\n".join(layout.format(*cells).rstrip() for cells in group) for group in groups]
     title = f"acl_py {acl_py.__version__}, {acl_py.current_isa()} kernels, on {cpu_name()}"
     job = JOBS[report.op]
-    notes = _NOTES.format(job=job.summary, numpy=np.__version__, blas=report.blas, in_numpy=job.in_numpy)
+    notes = _NOTES.format(
+        job=job.summary, factor=2 * job.products, numpy=np.__version__, blas=report.blas, in_numpy=job.in_numpy
+    )
     doubts = dict.fromkeys(row.doubt for row in report.rows if row.doubt)
     warnings = [f"Warning: a ratio marked ? is unreliable, because {doubt}." for doubt in doubts]
     return "\n\n".join([title, *blocks, "\n".join([notes, *warnings])])
