@@ -1,6 +1,6 @@
 """Times the OpenCL back end against PyTorch on the same NVIDIA GPU, and against the CPU back end.
 
-    python bench/opencl.py [products] [whole-job] [host] [bandwidth] [crossover]
+    python bench/opencl.py [products] [whole-job] [host] [bandwidth] [search] [crossover]
 
 Contestants take turns. A turn is a burst of calls and one wait, by the host's clock, so launch costs
 count. Each figure is the median turn, and every result that is timed is first checked.
@@ -10,7 +10,6 @@ import argparse
 import itertools
 import os
 import statistics
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -19,6 +18,7 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.tools
 import torch
+from interleave import interleave
 from numpy.typing import NDArray
 from pyopencl.array import Array, empty, to_device
 
@@ -33,28 +33,21 @@ QUEUE = acl_py.opencl.default_queue()
 Contestants = dict[str, Callable[[], object]]
 
 
-def seconds_per_call(call: Callable[[], object], calls: int) -> float:
-    start = time.perf_counter()
-    for _ in range(calls):
-        call()
+def finish() -> None:
     QUEUE.finish()
     torch.cuda.synchronize()
-    return (time.perf_counter() - start) / calls
 
 
 def race(contestants: Contestants) -> dict[str, float]:
     """Return each contestant's median seconds a call."""
-    for call in contestants.values():
-        seconds_per_call(call, 2)
-    calls = {name: 1 + int(TURN_SECONDS / seconds_per_call(call, 3)) for name, call in contestants.items()}
-    turns = [{name: seconds_per_call(call, calls[name]) for name, call in contestants.items()} for _ in range(TURNS)]
-    return {name: statistics.median(turn[name] for turn in turns) for name in contestants}
+    turns = interleave(contestants, TURNS, threaded=False, burst=TURN_SECONDS, finish=finish)
+    return {name: statistics.median(seconds) for name, seconds in turns.items()}
 
 
-def portably(call: Callable[[], object]) -> None:
+def portably(call: Callable[[], Any]) -> Any:
     os.environ["ACL_PY_OPENCL_PORTABLE"] = "1"
     try:
-        call()
+        return call()
     finally:
         del os.environ["ACL_PY_OPENCL_PORTABLE"]
 
@@ -140,13 +133,18 @@ def time_host(size: int = 64) -> None:
     device_a, packed, out = to_device(QUEUE, a, pool), acl_py.opencl.pack(b), empty(QUEUE, (size, size), np.int32)
     product = partial(acl_py.opencl.matmul, device_a, packed)
     bias, new_biases = np.arange(size, dtype=np.int32), itertools.count(1)
+    new_vectors = itertools.cycle(RNG.integers(-999, 999, (2**16, size), np.int32))
     ours: dict[str, Callable[[], Array]] = {
         "repeated": partial(product, out=out),
         "repeated, with zero points and bias": partial(product, a_zero_point=3, b_zero_point=-5, bias=bias, out=out),
         "new result from a pool": product,
         "new bias each time": lambda: product(bias=next(new_biases), out=out),
+        "new vector of biases each time": lambda: product(bias=next(new_vectors), out=out),
     }
     np.testing.assert_array_equal(ours["repeated"]().get(), exact_product(a, b))
+    for shift in range(4):
+        for new_bias in shift, bias + shift:
+            np.testing.assert_array_equal(product(bias=new_bias, out=out).get(), exact_product(a, b) + new_bias)
     nothing = cl.Kernel(cl.Program(QUEUE.context, "__kernel void nothing(void) {}").build(), "nothing")
     peers: Contestants = {
         "empty kernel": partial(cl.enqueue_nd_range_kernel, QUEUE, nothing, (32,), (32,)),
@@ -190,6 +188,105 @@ def time_bandwidth(gemv_size: int = 16384, offset_size: int = 8192) -> None:
     print_bandwidths(f"offset contribution at {offset_size}^2", 2 * raw.nbytes, {"acl_py": kernel.run})
 
 
+BARE_READ = """
+__kernel void bare_read(__global const uint4 *words, __global uint *unlikely)
+{
+    uint4 total = 0;
+    for (int step = 0; step < 8; step++) total += words[(8 * get_group_id(0) + step) * 256 + get_local_id(0)];
+    if (total.x + total.y + total.z + total.w == 0x12345678) *unlikely = 1;
+}
+"""
+
+
+def bare_reads(corpus: Array, torch_corpus: torch.Tensor) -> Contestants:
+    """Each library's plainest way to read the corpus once. The faster gives the device's read bandwidth."""
+    kernel = cl.Kernel(cl.Program(QUEUE.context, BARE_READ).build(), "bare_read")
+    items = corpus.nbytes // (8 * 16)
+    buffers: list[Any] = [corpus.data, empty(QUEUE, 1, np.int32).data]
+    return {
+        "OpenCL read": partial(kernel, QUEUE, (items,), (256,), *buffers),
+        "torch read": torch_corpus.view(torch.float32).sum,
+    }
+
+
+def int8_scores(queries: torch.Tensor, corpus: torch.Tensor) -> torch.Tensor:
+    """torch._int_mm takes no fewer than 17 rows."""
+    padded = queries if len(queries) > 16 else queries[:1].expand(17, -1).contiguous()
+    return torch._int_mm(padded, corpus.t())[: len(queries)]
+
+
+def exact_hits(queries: torch.Tensor, corpus: torch.Tensor, options: dict[str, Any]) -> NDArray[np.int64]:
+    """Return the indices that a stable sort would give."""
+    squares = torch.cat([part.int().square().sum(1) for part in corpus.split(2**18)])
+    k, found = options["k"], []
+    for part in queries.split(32):
+        scores = int8_scores(part, corpus).double()
+        if options.get("metric") == "l2":
+            scores = 2 * scores - squares
+        elif options.get("metric") == "cosine":
+            scores = (scores / (part.double().square().sum(1, keepdim=True) * squares).sqrt()).float()
+        elif "corpus_scale" in options:
+            scores = scores.float() * in_torch(options["corpus_scale"].get())
+        # The 2k best, in order of their indices, hold all that tie with the k-th.
+        near = scores.topk(2 * k).indices.sort().values
+        found.append(near.gather(1, scores.gather(1, near).argsort(descending=True, stable=True)[:, :k]))
+    return torch.cat(found).cpu().numpy()
+
+
+def torch_searches(queries: torch.Tensor, corpus: torch.Tensor, half_corpus: torch.Tensor, k: int) -> Contestants:
+    """Unlike ours, their queries are on the device already."""
+    half_queries = queries.half() / 128
+    return {
+        "torch float16": lambda: [part.cpu() for part in (half_queries @ half_corpus.t()).topk(k)],
+        "torch int8": lambda: [part.cpu() for part in int8_scores(queries, corpus).topk(k)],
+    }
+
+
+def time_searches_of(size: int, depth: int, k: int = 10) -> None:
+    torch_corpus = torch.randint(-128, 128, (size, depth), dtype=torch.int8, device="cuda")
+    half_corpus, corpus = torch_corpus.half().div_(128), to_device(QUEUE, torch_corpus.cpu().numpy())
+    packed, scales = acl_py.opencl.pack(corpus.T), to_device(QUEUE, RNG.uniform(1, 2, size).astype(np.float32))
+    reads = bare_reads(corpus, torch_corpus)
+    variants: dict[str, dict[str, Any]] = {
+        "acl_py": {},
+        "k = 100": {"k": 100},
+        "not packed": {"corpus": corpus},
+        "not packed, k = 100": {"corpus": corpus, "k": 100},
+        "scaled": {"corpus_scale": scales},
+        "cosine": {"metric": "cosine"},
+        "l2": {"metric": "l2"},
+        "cosine, not packed": {"corpus": corpus, "metric": "cosine"},
+    }
+    for count in 1024, 32, 1:
+        queries = random_bytes(count, depth)
+        ours: dict[str, Callable[[], Any]] = {}
+        for name, changes in variants.items():
+            options: dict[str, Any] = {"corpus": packed, "k": k} | changes
+            ours[name] = partial(acl_py.opencl.topk, queries, **options)
+            expected = exact_hits(in_torch(queries), torch_corpus, options)
+            np.testing.assert_array_equal(ours[name]()[1], expected)
+        ours["portable"] = partial(portably, ours["acl_py"])
+        np.testing.assert_array_equal(ours["portable"](), ours["acl_py"]())
+        torch.cuda.empty_cache()
+
+        peers = torch_searches(in_torch(queries), torch_corpus, half_corpus, k)
+        seconds = race({**ours, **peers, **reads})
+        peer, read = (min(seconds[name] for name in group) for group in (peers, reads))
+        print(f"{count} queries, {size} x {depth}; read {read * 1e3:.3f} ms, {corpus.nbytes / read / 1e9:.0f} GB/s")
+        for name in (*ours, *peers):
+            print(
+                f"  {name}: {seconds[name] * 1e3:.3f} ms, {peer / seconds[name]:.2f} times the faster torch, "
+                f"{read / seconds[name]:.0%} of the read's speed"
+            )
+        torch.cuda.empty_cache()
+
+
+def time_searches() -> None:
+    """The corpus is on the device, and our queries and everyone's results are on the host."""
+    time_searches_of(2**23, 384)
+    time_searches_of(2**22, 1024)
+
+
 def time_crossover() -> None:
     print(f"NumPy in and out; CPU: {acl_py.current_isa()}, {acl_py.get_num_threads()} threads")
     cubes = [(size,) * 3 for size in (256, 512, 768, 1024, 1536, 2048, 4096)]
@@ -217,6 +314,7 @@ def main() -> None:
         "whole-job": time_whole_job,
         "host": time_host,
         "bandwidth": time_bandwidth,
+        "search": time_searches,
         "crossover": time_crossover,
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)

@@ -1,4 +1,4 @@
-"""`matmul`, `pack` and the reduction and offset kernels on an OpenCL device, with the CPU's exact results."""
+"""`matmul`, `pack`, `topk` and the reduction and offset kernels on an OpenCL device, with the CPU's exact results."""
 
 try:
     import pyopencl as _pyopencl  # noqa: F401
@@ -14,6 +14,7 @@ from ._matmul import matmul
 from ._offset_contribution import OffsetContributionKernel
 from ._packed_matrix import PackedMatrix, pack
 from ._reductions import MatrixAReductionKernel, MatrixBReductionKernel
+from ._search import topk
 
 __all__ = [
     "MatrixAReductionKernel",
@@ -23,4 +24,5 @@ __all__ = [
     "default_queue",
     "matmul",
     "pack",
+    "topk",
 ]

@@ -1,11 +1,11 @@
 """Checks a call of `matmul`, and plans all of it."""
 
-import warnings
 from collections.abc import Hashable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyopencl as cl
+from numpy.typing import NDArray
 from pyopencl.array import Array, empty_like
 
 from acl_py._bind._arguments import describe_matmul
@@ -16,11 +16,10 @@ from ._methods import choose_method
 from ._operands import aligned_rows, plan_packing
 from ._output_terms import OutputForm, output_terms
 from ._packed_matrix import PackedMatrix
-from ._parameters import Geometry, product_arguments
+from ._parameters import NO_VALUES, Arguments, Geometry, product_arguments
 from ._plans import Plan, Planner
 from ._product import fold_batches, plan_product
-from ._programs import UnfitInstructions
-from ._trial import try_method
+from ._trial import plan_with_fallback, try_method
 from ._views import AnyArray, Shape, dense_view, input_view, output_view
 
 
@@ -38,19 +37,35 @@ class Result(NamedTuple):
 
 class Call(NamedTuple):
     """The plan is given the buffers of A, B, a packed B's column sums, the result and the overflow flag, and then
-    `arguments`."""
+    the first two of `arguments`."""
 
     result: Result
     plan: Plan | None = None
-    arguments: tuple[cl.Buffer | None, bytes] = (None, b"")
+    arguments: Arguments = Arguments(None, b"", NO_VALUES)
     # None if the sums surely fit, or may wrap.
     overflow_message: str | None = None
+    # The plan serves every bias whose size is below this.
+    bias_limit: int = 0
+
+    def with_bias(self, dispatcher: Dispatcher, bias: int | NDArray[Any]) -> "Call | None":
+        """Return the call with another bias of the same shape and type, or None if that needs checks of its own."""
+        if not isinstance(bias, int) and bias.size == 1:
+            bias = int(bias.item())
+        if isinstance(bias, int):
+            size = abs(bias)
+        elif bias.ndim == 1 and self.plan is not None:
+            # These take a fifth of the time of min and max.
+            size = max(-bias.item(bias.argmin()), bias.item(bias.argmax()))
+        else:
+            return None
+        if size >= self.bias_limit:
+            return None
+        return Call(self.result, self.plan, self.arguments.with_bias(dispatcher, bias), None, self.bias_limit)
 
     @property
     def nbytes(self) -> int:
-        """The device memory that it holds beyond its plan's."""
-        tables = self.arguments[0]
-        return 0 if tables is None else tables.size
+        """The memory that it holds beyond its plan's: the tables on the device, and their values on the host."""
+        return 2 * self.arguments.table_values.nbytes
 
 
 def plan_call(
@@ -64,23 +79,20 @@ def plan_call(
     form, parameters = output_terms(description, options["stage"], options["accumulate"])
     key = layouts, is_portable, result, form
     planned = dispatcher.calls.recall(key, [])
-    while planned is None:
-        instructions = Instructions.PORTABLE if is_portable else dispatcher.instructions
-        try:
-            plan, geometry = planned = _plan(dispatcher, instructions, operands, result, form)
-            dispatcher.calls.keep(key, [], planned, plan.table_bytes + geometry.batch_table.nbytes)
-        except UnfitInstructions as unfit:
-            assert unfit.instructions.fallback is not None
-            dispatcher.instructions = unfit.instructions.fallback
-            message = f"using {dispatcher.instructions.value} on {dispatcher.device.name!r}, because {unfit}"
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
+    if planned is None:
+        planned = plan_with_fallback(dispatcher, is_portable, partial(_plan, dispatcher, operands, result, form))
+        plan, geometry = planned
+        dispatcher.calls.keep(key, [], planned, plan.table_bytes + geometry.batch_table.nbytes)
     plan, geometry = planned
     arguments = product_arguments(dispatcher, geometry, parameters)
-    return Call(result, plan, arguments, description.overflow_message if form.checks_range else None)
+    if form.checks_range:
+        return Call(result, plan, arguments, description.overflow_message)
+    # Whatever the zero points, a smaller bias cannot take a sum out of int32.
+    return Call(result, plan, arguments, bias_limit=2**31 - description.k * 255 * 255)
 
 
 def _plan(
-    dispatcher: Dispatcher, instructions: Instructions, operands: Operands, result: Result, form: OutputForm
+    dispatcher: Dispatcher, operands: Operands, result: Result, form: OutputForm, instructions: Instructions
 ) -> tuple[Plan, Geometry]:
     a, b, out, a_in_place = operands
     planner = Planner(dispatcher, given=7)
@@ -98,7 +110,7 @@ def _plan(
         panels = plan_packing(planner, input_view(b_slot, b, "b"), planner.scratch)
     a_view, out_view, folded_shape = fold_batches(aligned_rows(planner, a_view, a_in_place), panels, out_view, form)
 
-    method = choose_method(instructions, dispatcher.compute_units, a_view, out_view)
+    method = choose_method(instructions, dispatcher.compute_units, a_view, out_view.shape)
     if method.instructions.fallback is not None:
         try_method(dispatcher.context, dispatcher.device, method, a_view.dtype, panels.dtype)
     geometry = plan_product(planner, method, a_view, panels, out_view, form)

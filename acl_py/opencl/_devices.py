@@ -85,7 +85,11 @@ class Instructions(enum.Enum):
         return _FALLBACKS.get(self)
 
 
-_FALLBACKS = {Instructions.DOT: Instructions.PORTABLE, Instructions.HOPPER: Instructions.PTX}
+_FALLBACKS = {
+    Instructions.DOT: Instructions.PORTABLE,
+    Instructions.PTX: Instructions.PORTABLE,
+    Instructions.HOPPER: Instructions.PTX,
+}
 # Older drivers read the steps of a tensor map in other units.
 _OLDEST_HOPPER_DRIVER = 560
 

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import threading
-from collections import deque
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -19,6 +18,7 @@ from ._programs import CompiledKernel
 
 _REMEMBERED_QUEUES = 8
 _IDLE_SCRATCH_SHARE = 1 / 16
+_UPLOADS_SETTLED = 8
 _STATUS, _QUEUE = cl.event_info.COMMAND_EXECUTION_STATUS, cl.event_info.COMMAND_QUEUE
 _COMPLETE = cl.command_execution_status.COMPLETE
 _OUT_OF_MEMORY = (
@@ -45,12 +45,14 @@ class Dispatcher:
         self.instructions = best_instructions(self.device)
         self.calls = Memo()
         self.last_event: cl.Event | None = None
+        self.memory = self.device.global_mem_size
+        self.largest_allocation = self.device.max_mem_alloc_size
         # The pool rounds sizes up, which near the device's limit would exceed it.
-        self._largest_pooled = self.device.max_mem_alloc_size // 2
-        self._idle_scratch_limit = self.device.global_mem_size * _IDLE_SCRATCH_SHARE
+        self._largest_pooled = self.largest_allocation // 2
+        self._idle_scratch_limit = self.memory * _IDLE_SCRATCH_SHARE
         # The queue is in order, so scratch can be handed out again while its last kernel is still waiting.
         self._pool = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(queue))
-        self._uploads: deque[cl.Event] = deque()
+        self._uploads: list[cl.Event] = []
         self._uploads_lock = threading.Lock()
 
     def enqueue(self, launches: list[Launch], event_lists: Sequence[Events]) -> cl.Event:
@@ -109,8 +111,9 @@ class Dispatcher:
         event = cl.enqueue_copy(self.queue, buffer, table, is_blocking=False)
         # pyopencl waits for a copy when its event is dropped, so events are kept until they complete.
         with self._uploads_lock:
-            while self._uploads and _has_ended(self._uploads[0]):
-                self._uploads.popleft()
+            # The queue is in order, so one question to the driver settles several.
+            while len(self._uploads) >= _UPLOADS_SETTLED and _has_ended(self._uploads[_UPLOADS_SETTLED - 1]):
+                del self._uploads[:_UPLOADS_SETTLED]
             self._uploads.append(event)
         return buffer
 

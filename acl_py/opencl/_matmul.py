@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, DTypeLike
 from pyopencl.array import Array
 
 import acl_py
-from acl_py._bind._arrays import read_array
 from acl_py._bind._stages import Dequantize, Requantize
 from acl_py.runtime._threads import read_threads
 
@@ -17,12 +16,10 @@ from ._call import Call, Operands, new_result, plan_call
 from ._devices import is_portable_forced
 from ._dispatcher import Dispatcher, Events, Launch, choose_dispatcher
 from ._packed_matrix import PackedMatrix, plain_matrix
+from ._recurring import identify, read_bias, recall, remember
 from ._replays import record, replay
 from ._transfers import as_operand, as_output, can_read_in_place, deliver, input_buffer, output_buffer
 from ._views import AnyArray
-
-# A call with larger zero points or biases is planned afresh each time, which is quicker than comparing them.
-_MOST_COMPARED = 2**17
 
 
 def matmul(
@@ -51,18 +48,20 @@ def matmul(
     # A launch takes about 10 microseconds, and so does a small product: every step on the way there counts.
     if threads is not None:
         read_threads(threads)
-    # Besides the arrays and the environment, `options` and `contents` hold all that the checks and the plan depend on.
+    given_bias = None if bias is None else read_bias(bias)
+    # Besides the arrays and the environment, `options` and `contents` hold all that the checks and the plan depend on,
+    # apart from the values of the bias. A call that differs from an earlier one only in those needs few checks.
     contents: list[bytes] = []
     options: tuple[Any, ...] = (
-        a_zero_point if type(a_zero_point) is int else _identify("a_zero_point", a_zero_point, contents),
-        b_zero_point if type(b_zero_point) is int else _identify("b_zero_point", b_zero_point, contents),
-        None if bias is None else _identify("bias", bias, contents),
+        a_zero_point if type(a_zero_point) is int else identify("a_zero_point", a_zero_point, contents),
+        b_zero_point if type(b_zero_point) is int else identify("b_zero_point", b_zero_point, contents),
+        None if given_bias is None else given_bias.kind,
         stage,
         dtype,
         accumulate,
         type(accumulate),
     )
-    if out is not None and replay(a, b, out, queue, options, contents):
+    if out is not None and replay(a, b, out, queue, options, contents, given_bias):
         return out
 
     if not isinstance(a, Array):
@@ -84,17 +83,16 @@ def matmul(
     dispatcher, is_portable = choose_dispatcher(queue, residents), is_portable_forced()
     key = layouts, options, is_portable
     with dispatcher:
-        call = dispatcher.calls.recall(key, contents)
+        call = recall(dispatcher, key, contents, given_bias)
         if call is None:
             terms: dict[str, Any] = {"a_zero_point": a_zero_point, "b_zero_point": b_zero_point, "bias": bias}
             terms |= {"stage": stage, "dtype": dtype, "accumulate": accumulate}
             call = plan_call(dispatcher, Operands(a, b, target, in_place), layouts, is_portable, terms)
-            if dispatcher.calls.recurs(key, contents):
-                dispatcher.calls.keep(key, contents, call, call.nbytes)
+            remember(dispatcher, key, contents, given_bias, call)
         result = new_result(dispatcher, call.result, a, b) if target is None else target
         launches = _run(dispatcher, call, a, b, result, bool(accumulate), events)
     if launches and len(residents) == 3 and isinstance(b, PackedMatrix) and call.overflow_message is None:
-        record(a, b, residents["out"], queue, options, contents, dispatcher, call, launches)
+        record(a, b, residents["out"], queue, options, contents, given_bias, dispatcher, call, launches)
     return result if out is None else out
 
 
@@ -111,16 +109,6 @@ def _note(name: str, operand: Any, residents: dict[str, Any], events: list[Event
     return None if operand is None else (operand.shape, operand.dtype, operand.strides)
 
 
-def _identify(name: str, value: object, contents: list[bytes]) -> Hashable:
-    """Return a key for a zero point or bias. An array may have changed, so add its bytes to `contents`."""
-    array = read_array(name, value)
-    if array.size > _MOST_COMPARED:
-        return object()
-    data = array.tobytes()
-    contents.append(data)
-    return array.shape, array.dtype, data[:: 1 | len(data) // 32]
-
-
 def _run(
     dispatcher: Dispatcher, call: Call, a: AnyArray, b: Any, out: AnyArray, accumulate: bool, events: list[Events]
 ) -> list[Launch]:
@@ -129,7 +117,7 @@ def _run(
     b_buffer, column_sums = b._buffers if isinstance(b, PackedMatrix) else (input_buffer(dispatcher, b), None)
     output = output_buffer(dispatcher, out, accumulate)
     flag = None if call.overflow_message is None else dispatcher.upload_table(np.zeros(1, np.int64))
-    given = input_buffer(dispatcher, a), b_buffer, column_sums, output, flag, *call.arguments
+    given = input_buffer(dispatcher, a), b_buffer, column_sums, output, flag, *call.arguments[:2]
     launches = call.plan.bind(dispatcher, given)
     written = dispatcher.enqueue(launches, events)
     if flag is not None:

@@ -7,19 +7,24 @@ import numpy as np
 
 from ._devices import Instructions
 from ._operands import BLOCK_DEPTH, PANEL_COLUMNS
+from ._plans import Constants, Planner, Slot
 from ._programs import KernelSource, Options
-from ._views import View, divide_up
+from ._views import Shape, View, divide_up
 
 # Up to here, reading B once a row (mostly from cache) beats filling a tile with padding.
 _GEMV_ROWS = 4
 # A split costs a second launch, which shorter runs than this do not repay.
 _MIN_SPLIT_BLOCKS = 4096 // BLOCK_DEPTH
+# What each kernel needs besides its sink and its instructions.
+_KERNEL_FILES = {"tensor_gemm": ("lane_sums",), "hopper_gemm": ("lane_sums", "hopper")}
 _INSTRUCTION_FILES = {
-    Instructions.PORTABLE: ("portable",),
-    Instructions.DOT: ("portable",),
-    Instructions.PTX: ("ptx",),
-    Instructions.HOPPER: ("ptx", "hopper"),
+    Instructions.PORTABLE: "portable",
+    Instructions.DOT: "portable",
+    Instructions.PTX: "ptx",
+    Instructions.HOPPER: "ptx",
 }
+# Hopper's kernel writes two tensor maps of 128 bytes for each work group.
+_TENSOR_MAP_BYTES = 256
 
 
 class Method(NamedTuple):
@@ -43,9 +48,27 @@ class Method(NamedTuple):
         """A smaller work group takes fewer rows."""
         return self._replace(rows=divide_up(self.rows * items, self.items), items=items)
 
-    def source(self, options: Options) -> KernelSource:
-        files = ("packed_layout", "product", "output", *_INSTRUCTION_FILES[self.instructions], self.kernel)
+    def source(self, sink: tuple[str, ...], options: Options) -> KernelSource:
+        """`sink` names the files that say where the sums go."""
+        shared = ("packed_layout", "product", "panels", *sink, _INSTRUCTION_FILES[self.instructions])
+        files = (*shared, *_KERNEL_FILES.get(self.kernel, ()), self.kernel)
         return KernelSource(self.kernel, files, (*options, *self.options), self.items, self.instructions)
+
+    def plan_launch(
+        self, planner: Planner, source: KernelSource, shape: Shape, slots: list[Slot], constants: Constants = ()
+    ) -> None:
+        """Launch it over a result of shape (layers, M, N), where a layer is one split of one batch."""
+        layers, m, n = shape
+        kernel = planner.compile(source)
+        groups = layers * self.with_items(kernel.items).tiles(m, n)
+        if self.resident_groups:
+            groups = min(groups, self.resident_groups * planner.dispatcher.compute_units)
+            slots = [planner.add(planner.dispatcher.scratch(groups * _TENSOR_MAP_BYTES)), *slots]
+        planner.launch(kernel, groups, slots, constants)
+
+
+def sign_options(a_dtype: np.dtype[Any], b_dtype: np.dtype[Any]) -> Options:
+    return ("A_SIGNED", int(a_dtype.kind == "i")), ("B_SIGNED", int(b_dtype.kind == "i"))
 
 
 def _tensor_gemm(rows: int, warps: int) -> Method:
@@ -71,8 +94,8 @@ _HOPPER_GEMMS = (
 JOIN_SPLITS = Method("join_splits", Instructions.PORTABLE, rows=4, columns=128, items=128)
 
 
-def choose_method(instructions: Instructions, compute_units: int, a: View, out: View) -> Method:
-    *batch_shape, m, n = out.shape
+def choose_method(instructions: Instructions, compute_units: int, a: View, out_shape: Shape) -> Method:
+    *batch_shape, m, n = out_shape
     batches, k = math.prod(batch_shape), a.shape[-1]
     if m <= _GEMV_ROWS:
         words = Instructions.PTX if instructions is Instructions.HOPPER else instructions
@@ -96,6 +119,14 @@ def choose_method(instructions: Instructions, compute_units: int, a: View, out: 
     if 2 * batches * large.tiles(m, n) * most_splits >= compute_units and 2 * m > large.rows and 2 * n > large.columns:
         return large
     return _SMALL_TENSOR_GEMM
+
+
+def choose_search_method(instructions: Instructions, compute_units: int, queries: View, vectors: int) -> Method:
+    """The GEMV reads the corpus once for each query. The small tiles of mma.sync read it once, and as quickly."""
+    rows, depth = queries.shape
+    if rows <= _GEMV_ROWS and depth > 0 and instructions in (Instructions.PTX, Instructions.HOPPER):
+        return _SMALL_TENSOR_GEMM
+    return choose_method(instructions, compute_units, queries, (rows, vectors))
 
 
 def _fits_tensor_map(a: View) -> bool:

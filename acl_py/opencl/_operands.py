@@ -68,7 +68,7 @@ def unpack_panels(packed: Panels, download: Callable[[NDArray[Any]], None]) -> N
 def aligned_rows(planner: Planner, a: View, in_place: bool) -> View:
     """Return A, or a copy of it, with rows that can be read 16 bytes at a time and that lie at or after its start."""
     dtype = _copied_dtype(a.dtype)
-    if 0 in a.shape or (in_place and dtype == a.dtype and _has_aligned_rows(a)):
+    if 0 in a.shape or (in_place and dtype == a.dtype and has_aligned_rows(a)):
         return a._replace(dtype=dtype)
     *batch_shape, m, k = a.shape
     matrices, row_vectors = math.prod(batch_shape), divide_up(k, _VECTOR_BYTES)
@@ -82,7 +82,7 @@ def aligned_rows(planner: Planner, a: View, in_place: bool) -> View:
     return View(aligned, dtype, a.shape, contiguous_steps((*batch_shape, m, row_vectors * _VECTOR_BYTES)))
 
 
-def _has_aligned_rows(a: View) -> bool:
+def has_aligned_rows(a: View) -> bool:
     outer_steps = [step for size, step in zip(a.shape[:-1], a.steps, strict=False) if size > 1]
     return (
         a.steps[-1] == 1

@@ -27,7 +27,7 @@ class PackedMatrix:
     `a @ packed` is `matmul(a, packed)`, and `numpy.asarray(packed)` is the plain matrix.
     """
 
-    __slots__ = ("__weakref__", "_buffers", "_context", "_events", "_layout", "_nbytes", "_panels", "_queue", "_shape")
+    __slots__ = ("__weakref__", "_buffers", "_context", "_events", "_layout", "_panels", "_queue", "_shape", "_squares")
 
     def __init__(self, dispatcher: Dispatcher, b: AnyArray) -> None:
         self._queue, self._context, self._shape = dispatcher.queue, dispatcher.context, tuple(map(int, b.shape))
@@ -40,7 +40,8 @@ class PackedMatrix:
 
         self._panels: Panels = plan_packing(planner, input_view(planner.given[0], b, "b"), allocate)
         self._layout = self._shape, self._panels.dtype
-        self._nbytes = sum(buffer.size for buffer in self._buffers)
+        # The sum of each column's squares, once a search has needed them.
+        self._squares: cl.Buffer | None = None
         self._events: list[cl.Event] = []
         if planner.plan.steps:
             self._events.append(planner.plan.run(dispatcher, [input_buffer(dispatcher, b)], events_of(b)))
@@ -60,7 +61,7 @@ class PackedMatrix:
     @property
     def nbytes(self) -> int:
         """The device memory held."""
-        return self._nbytes
+        return sum(buffer.size for buffer in (*self._buffers, self._squares) if buffer is not None)
 
     @property
     def queue(self) -> cl.CommandQueue:
@@ -106,7 +107,7 @@ def plain_matrix(b: Any) -> AnyArray:
 
 
 def pack(b: Any, *, threads: int | None = None, queue: cl.CommandQueue | None = None) -> PackedMatrix:
-    """Pack `b` on the device, for use as the second argument of many calls to `matmul`.
+    """Pack `b` on the device, for use as the second argument of many calls to `matmul` or `topk`.
 
     `b` is an int8 or uint8 NumPy or pyopencl array, or a matrix packed by `acl_py.pack`. `threads` is
     accepted so that one call suits both back ends, and has no effect.

@@ -14,13 +14,15 @@ from ._programs import CompiledKernel, KernelSource, compile_kernel
 # A place in a run's list of arguments: None first, then those that the caller gives, then the plan's own.
 Slot = NewType("Slot", int)
 NO_BUFFER = Slot(0)
+# A kernel's last arguments: integers, and structs as their bytes.
+Constants = tuple[int | bytes, ...]
 
 
 class _Step(NamedTuple):
     kernel: CompiledKernel
     size: int
     pick_buffers: Callable[[list[Any]], tuple[Any, ...]]
-    constants: tuple[int, ...]
+    constants: Constants
 
 
 class Plan(NamedTuple):
@@ -70,5 +72,5 @@ class Planner:
     def compile(self, source: KernelSource) -> CompiledKernel:
         return compile_kernel(self.dispatcher.context, self.dispatcher.device, source)
 
-    def launch(self, kernel: CompiledKernel, groups: int, slots: Sequence[Slot], constants: Sequence[int]) -> None:
-        self.plan.steps.append(_Step(kernel, groups * kernel.items, operator.itemgetter(*slots), tuple(constants)))
+    def launch(self, kernel: CompiledKernel, groups: int, slots: Sequence[Slot], constants: Constants) -> None:
+        self.plan.steps.append(_Step(kernel, groups * kernel.items, operator.itemgetter(*slots), constants))

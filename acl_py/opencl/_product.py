@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._line_sums import plan_line_sums, rows_of
-from ._methods import JOIN_SPLITS, Method, split_depth
+from ._methods import JOIN_SPLITS, Method, sign_options, split_depth
 from ._operands import Panels
 from ._output_terms import RAW_SUMS, OutputForm
 from ._parameters import Geometry
@@ -15,14 +15,12 @@ from ._programs import C_TYPES, Options
 from ._views import Shape, View, dense_view, divide_up
 
 _INT64 = np.dtype(np.int64)
-# Hopper's kernel writes two of 128 bytes for each work group.
-_TENSOR_MAP_BYTES = 256
 
 
 def plan_product(planner: Planner, method: Method, a: View, b: Panels, out: View, form: OutputForm) -> Geometry:
     """Multiply (..., M, K), in aligned rows, by (..., K, N) into `out`, which has the broadcast shape and elements.
 
-    The last three things that the plan is given must be the overflow flag, and the two of `product_arguments`.
+    The last three things that the plan is given must be the overflow flag, and the kernels' `tables` and `product`.
     """
     overflow_flag, tables, product = planner.given[-3:]
     *batch_shape, m, n = out.shape
@@ -32,18 +30,13 @@ def plan_product(planner: Planner, method: Method, a: View, b: Panels, out: View
     sums_rows = form.needs_row_sums and method.can_sum_rows and splits == 1
     row_sums = _sum_rows(planner, a) if form.needs_row_sums and not sums_rows else NO_BUFFER
     column_sums = b.column_sums if form.needs_column_sums else NO_BUFFER
-    partial_sums = planner.scratch(batches * splits * m * divide_up(n, 4) * 16) if splits > 1 else NO_BUFFER
+    partial_sums = planner.scratch(partial_sum_bytes(batches * splits, m, n)) if splits > 1 else NO_BUFFER
 
     def launch(method: Method, layers: int, options: Options) -> None:
-        kernel = planner.compile(method.source(options))
-        groups = layers * method.with_items(kernel.items).tiles(m, n)
-        slots = [a.slot, b.slot, row_sums, column_sums, tables, partial_sums, out.slot, overflow_flag, product]
-        if method.resident_groups:
-            groups = min(groups, method.resident_groups * compute_units)
-            slots.insert(0, planner.add(planner.dispatcher.scratch(groups * _TENSOR_MAP_BYTES)))
-        planner.launch(kernel, groups, slots, ())
+        slots = [a.slot, b.slot, tables, partial_sums, row_sums, column_sums, out.slot, overflow_flag, product]
+        method.plan_launch(planner, method.source(("output",), options), (layers, m, n), slots)
 
-    signs = (("A_SIGNED", int(a.dtype.kind == "i")), ("B_SIGNED", int(b.dtype.kind == "i")))
+    signs = sign_options(a.dtype, b.dtype)
     finishing: Options = (("OUT", C_TYPES[out.dtype]), ("SPLIT", 0), *form.options)
     if splits == 1:
         launch(method, batches, (*signs, *finishing))
@@ -53,9 +46,18 @@ def plan_product(planner: Planner, method: Method, a: View, b: Panels, out: View
         launch(JOIN_SPLITS, batches, (("A_SIGNED", 0), ("B_SIGNED", 0), *finishing))
 
     sizes = (batches, math.prod(b.shape[:-2]), m, n, k)
-    placements = (a.start, a.steps[-2] if m > 1 else 0, out.start, *out.steps[-2:])
+    fields = (*sizes, *row_placement(a), splits, split_blocks, sums_rows, out.start, *out.steps[-2:])
     batch_table = _batch_table(a, b, out) if batches > 1 else np.empty(0, _INT64)
-    return Geometry((*sizes, *placements, splits, split_blocks, sums_rows), out.shape[:-2], batch_table)
+    return Geometry(fields, out.shape[:-2], batch_table)
+
+
+def row_placement(rows: View) -> tuple[int, int]:
+    """Return the start and the step of aligned rows. A single row's own step need not be aligned."""
+    return rows.start, rows.steps[-2] if rows.shape[-2] > 1 else 0
+
+
+def partial_sum_bytes(layers: int, m: int, n: int) -> int:
+    return layers * m * divide_up(n, 4) * 16
 
 
 def fold_batches(a: View, b: Panels, out: View, form: OutputForm) -> tuple[View, View, Shape]:

@@ -19,6 +19,7 @@ FEWEST_ITEMS = 32
 _PREAMBLE = """\
 #pragma clang diagnostic ignored "-Wpass-failed"
 #define KERNEL __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void
+#define INLINE static inline __attribute__((always_inline))
 """
 
 C_TYPES: dict[np.dtype[Any], str] = {

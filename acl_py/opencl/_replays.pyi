@@ -5,8 +5,11 @@ from pyopencl.array import Array
 from ._call import Call
 from ._dispatcher import Dispatcher, Launch
 from ._packed_matrix import PackedMatrix
+from ._recurring import Bias
 
-def replay(a: object, b: object, out: object, queue: object, options: Hashable, contents: list[bytes]) -> bool: ...
+def replay(
+    a: object, b: object, out: object, queue: object, options: Hashable, contents: list[bytes], bias: Bias | None
+) -> bool: ...
 def record(
     a: Array,
     b: PackedMatrix,
@@ -14,6 +17,7 @@ def record(
     queue: object,
     options: Hashable,
     contents: list[bytes],
+    bias: Bias | None,
     dispatcher: Dispatcher,
     call: Call,
     launches: list[Launch],

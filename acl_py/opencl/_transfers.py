@@ -35,6 +35,8 @@ def events_of(*arrays: object) -> list[Events]:
 def input_buffer(dispatcher: Dispatcher, array: AnyArray) -> Any:
     if isinstance(array, Array):
         return array.base_data
+    if array.flags.c_contiguous:
+        return dispatcher.upload(array)
     return dispatcher.upload(
         _slabs.contiguous(_slabs.without_repeats(array).transpose(travel_order(array)), array.dtype)
     )

@@ -65,6 +65,8 @@ def travel_order(array: NDArray[Any]) -> list[int]:
 def input_view(slot: Slot, array: AnyArray, name: str) -> View:
     if isinstance(array, Array):
         return _device_view(slot, array, name)
+    if array.flags.c_contiguous:
+        return dense_view(slot, array.dtype, array.shape)
     order = travel_order(array)
     dense_steps = dict(zip(order, contiguous_steps(without_repeats(array).transpose(order).shape), strict=True))
     steps = tuple(dense_steps[axis] if stride else 0 for axis, stride in enumerate(array.strides))

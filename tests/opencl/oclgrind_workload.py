@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pyopencl.array import to_device
 
-from acl_py import Dequantize, Requantize, opencl
+from acl_py import Dequantize, Requantize, opencl, topk
 from acl_py.opencl import _methods
 from acl_py.opencl._dispatcher import Dispatcher, choose_dispatcher
 
@@ -50,6 +50,16 @@ def check_parts():
     np.testing.assert_array_equal(result, 2 * matrices.sum(1, keepdims=True) + 3 * matrices.sum(2, keepdims=True) + 30)
 
 
+def check_searches():
+    corpus, scales = rng.integers(-128, 128, (270, 16), np.int8), rng.standard_normal(270, np.float32)
+    # Sorting is slow to simulate, so the longer corpus has few candidates.
+    for count, size, options in (1, 37, {"metric": "cosine"}), (5, 270, {"corpus_scale": scales, "where": scales > 1}):
+        queries = rng.integers(0, 256, (count, 16), np.uint8)
+        found = opencl.topk(queries, to_device(queue, corpus[:size]), 3, **options)
+        np.testing.assert_array_equal(found, topk(queries, corpus[:size], 3, **options))
+
+
+check_searches()
 check_products((2, 2, 80), (2, 80, 33))
 check_products((66, 21), (21, 68))
 check_products((5, 272), (272, 7))

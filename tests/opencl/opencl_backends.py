@@ -21,6 +21,12 @@ def require_opencl():
     return acl_py.opencl
 
 
+def on_device(array):
+    from pyopencl.array import to_device
+
+    return to_device(acl_py.opencl.default_queue(), np.ascontiguousarray(array))
+
+
 class HostArrays:
     def __init__(self, module, kernels, is_fast):
         self.module, self.kernels, self.is_fast = module, kernels, is_fast
@@ -42,9 +48,7 @@ class HostArrays:
 
 class DeviceArrays(HostArrays):
     def place(self, array):
-        from pyopencl.array import to_device
-
-        return to_device(self.module.default_queue(), np.ascontiguousarray(array))
+        return on_device(array)
 
     def fetch(self, array):
         return array.get()

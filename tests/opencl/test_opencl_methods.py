@@ -5,7 +5,7 @@ import subprocess
 import numpy as np
 import oracle
 import pytest
-from opencl_backends import assert_same_bits, forget_calls, require_opencl
+from opencl_backends import assert_same_bits, forget_calls, on_device, require_opencl
 from oracle import SIGN_PAIRS, full_range
 from support import require_module, require_program
 
@@ -50,8 +50,8 @@ def check(rng, a_shape, b_shape, a_type=np.uint8, b_type=np.int8, queue=None):
 )
 def test_choice(instructions, shape, expected):
     m, n, k = shape
-    a, out = (views.dense_view(0, np.dtype(np.int8), (m, width)) for width in (k, n))
-    method = methods.choose_method(Instructions[instructions], 132, a, out)
+    a = views.dense_view(0, np.dtype(np.int8), (m, k))
+    method = methods.choose_method(Instructions[instructions], 132, a, (m, n))
     assert (method.kernel, method.rows, method.columns) == expected
 
 
@@ -87,37 +87,71 @@ def test_nvidia_kernel_takes_every_kind_of_product(rng, monkeypatch, method):
         assert_same_bits(opencl.matmul(a, packed, **options), acl_py.matmul(a, b, **options))
 
 
+@each_nvidia_method
+@pytest.mark.filterwarnings("error:using .* because:RuntimeWarning")
+def test_nvidia_kernel_takes_every_kind_of_search(rng, monkeypatch, method):
+    dispatcher = forget_calls(monkeypatch)
+    if method.instructions not in (dispatcher.instructions, dispatcher.instructions.fallback):
+        pytest.skip("needs such a GPU")
+    monkeypatch.setattr("acl_py.opencl._search._hits.choose_search_method", lambda *_: method)
+    for count, size, depth in (1, 129, 16), (150, 50_001, 208), (5, 300, 70_000):
+        queries, corpus = full_range(rng, (count, depth), np.uint8), full_range(rng, (size, depth), np.int8)
+        for options in {"metric": "dot"}, {"metric": "l2", "where": rng.random(size) < 0.5}:
+            for placed in on_device(corpus), opencl.pack(corpus.T):
+                assert_same_bits(
+                    opencl.topk(queries, placed, 30, **options), oracle.nearest(queries, corpus, 30, **options)
+                )
+
+
 @pytest.mark.parametrize("method", [NVIDIA_METHODS[0], NVIDIA_METHODS[-1]], ids=["hopper_gemm", "tensor_gemm"])
-def test_nvidia_kernel_compiles_without_a_gpu(method):
-    options = {"A_SIGNED": 0, "B_SIGNED": 1, "OUT": "uint", "STAGE": 0, "SPLIT": 0, "WIDE": 0, "ACCUMULATE": 0}
-    text, flags = programs.text_and_flags(method.source(tuple(options.items())), method.items)
+@pytest.mark.parametrize(
+    ("sink", "options"),
+    [
+        (("output",), {"OUT": "uint", "STAGE": 0, "ACCUMULATE": 0}),
+        (("search", "sift"), {"SEARCH": 1, "B_IN_ROWS": 1, "METRIC": 2, "MASKED": 1}),
+    ],
+    ids=["product", "search"],
+)
+def test_nvidia_kernel_compiles_without_a_gpu(method, sink, options):
+    options = {"A_SIGNED": 0, "B_SIGNED": 1, "SPLIT": 0, "WIDE": 0} | options
+    text, flags = programs.text_and_flags(method.source(sink, tuple(options.items())), method.items)
     command = [require_program("clang-15"), "-target", "nvptx64", "-x", "cl", "-S", "-O0", *flags, "-", "-o", "-"]
     ptx = programs.retarget_for_hopper(subprocess.run(command, input=text.encode(), stdout=subprocess.PIPE).stdout)
     assert b".target sm_90a" in ptx
     assert (b"\twgmma.mma_async" if method.instructions is Instructions.HOPPER else b"\tmma.sync") in ptx
 
 
-@pytest.mark.parametrize(
-    ("fault", "cause"), [(("OUT", "nonsense"), "does not build"), (("A_SIGNED", 1), "wrong product")]
-)
-def test_faulty_kernel_gives_way(rng, monkeypatch, fresh_queue, fault, cause):
-    dispatcher = calls.Dispatcher(fresh_queue)
-    best, build = dispatcher.instructions, programs._build
-    faulty = best if best.fallback else Instructions.DOT
+def check_search(rng, queries_shape, corpus_shape, queue):
+    queries, corpus = full_range(rng, queries_shape, np.uint8), full_range(rng, corpus_shape[::-1], np.int8)
+    assert_same_bits(opencl.topk(queries, corpus, 5, queue=queue), oracle.nearest(queries, corpus, 5))
+
+
+@pytest.mark.parametrize("faulty", ["DOT", "PTX", "HOPPER"])
+@pytest.mark.parametrize("operation", [check, check_search])
+@pytest.mark.parametrize(("fault", "cause"), [(("tile", 0), "does not build"), (("A_SIGNED", 1), "gave a wrong")])
+def test_faulty_kernel_gives_way(rng, monkeypatch, fresh_queue, faulty, operation, fault, cause):
+    dispatcher, faulty, build = calls.Dispatcher(fresh_queue), Instructions[faulty], programs._build
+    is_real = faulty in (dispatcher.instructions, dispatcher.instructions.fallback)
+    # The GEMV is the one kernel in which portable code can stand in for other instructions.
+    can_use_gemv = faulty is Instructions.DOT or (faulty is Instructions.PTX and operation is check)
+    if not is_real and not can_use_gemv:
+        pytest.skip("needs such a GPU")
     dispatcher.instructions = faulty
 
     def build_wrongly(context, device, source, items):
         if source.instructions is faulty:
             source = source._replace(options=tuple(dict([*source.options, fault]).items()))
-            if faulty is not best and cause == "wrong product":
-                source = source._replace(instructions=Instructions.PORTABLE)
+            if not is_real and cause != "does not build":
+                files = tuple("portable" if file == "ptx" else file for file in source.files)
+                source = source._replace(instructions=Instructions.PORTABLE, files=files)
         return build(context, device, source, items)
 
     monkeypatch.setattr("acl_py.opencl._dispatcher._dispatcher_of", lambda queue: dispatcher)
     monkeypatch.setattr(programs, "_build", build_wrongly)
-    with pytest.warns(RuntimeWarning, match=f"using {faulty.fallback.value} .* {cause}"):
-        check(rng, (20, 48), (48, 36), queue=fresh_queue)
+    with pytest.warns(RuntimeWarning, match=f"using {faulty.fallback.value} .* {cause}") as warned:
+        operation(rng, (20 if is_real else 2, 48), (48, 36), queue=fresh_queue)
     assert dispatcher.instructions is faulty.fallback
+    assert [warning.filename for warning in warned] == [__file__]
 
 
 def test_work_groups_shrink_to_the_kernels_limit(rng, monkeypatch, fresh_queue):

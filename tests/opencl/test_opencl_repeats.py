@@ -6,7 +6,7 @@ import weakref
 import numpy as np
 import oracle
 import pytest
-from opencl_backends import assert_same_bits, forget_calls, require_opencl
+from opencl_backends import assert_same_bits, forget_calls, on_device, require_opencl
 from support import require_module
 
 import acl_py
@@ -20,10 +20,6 @@ calls = require_module("acl_py.opencl._call")
 RNG = np.random.default_rng(4)
 A, OTHER_A = oracle.full_range(RNG, (2, 48, 48), np.uint8)
 B = oracle.full_range(RNG, (48, 36), np.int8)
-
-
-def on_device(array):
-    return cl_array.to_device(opencl.default_queue(), array)
 
 
 @pytest.fixture
@@ -69,6 +65,35 @@ def test_values_may_change_in_place(arrays):
         for index in range(8):
             values[index] ^= 1
             check(arrays, OTHER_A, times=3, bias=bias, a_zero_point=zero_points)
+
+
+@pytest.mark.parametrize("has_out", [True, False])
+def test_a_new_bias_is_not_planned_again(arrays, monkeypatch, rng, has_out):
+    a, b, out = arrays
+    options = {"a_zero_point": A[0], "b_zero_point": B[0]}
+    expected = oracle.product(A, B, **options)
+    for biases in (
+        range(-3, 3),
+        rng.integers(-(2**30), 2**30, (6, 36), np.int32),
+        rng.integers(0, 99, (6, 1), np.uint64),
+    ):
+        with monkeypatch.context() as patch:
+            for number, bias in enumerate([*biases, *biases]):
+                if number == 2:
+                    patch.delattr(front, "choose_dispatcher" if has_out else "plan_call")
+                result = opencl.matmul(a, b, bias=bias, out=out if has_out else None, **options)
+                assert_same_bits(result.get(), (expected + np.int64(bias)).astype(np.int32))
+
+
+@pytest.mark.parametrize("kind", [int, lambda value: np.array([0] * 35 + [value])], ids=["scalar", "vector"])
+def test_a_new_bias_is_still_checked(arrays, kind):
+    for too_large in 2**31 + 2**21, -(2**31) - 2**21:
+        check(arrays, A, bias=kind(5))
+        with pytest.raises(OverflowError):
+            opencl.matmul(*arrays[:2], out=arrays[2], bias=kind(too_large))
+    check(arrays, A, bias=kind(2**31 - 2**21))
+    with pytest.raises((TypeError, ValueError), match="bias"):
+        opencl.matmul(*arrays[:2], out=arrays[2], bias=kind(2**64))
 
 
 def test_repeat_notices_the_portable_switch(arrays, monkeypatch):

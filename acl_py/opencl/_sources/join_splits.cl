@@ -10,10 +10,10 @@ KERNEL join_splits(PRODUCT_ARGUMENTS)
     const int row = get_local_id(0) / QUADS, column = get_local_id(0) % QUADS * 4;
     if (row >= tile.rows || tile.column + column >= product.n) return;
 
-    const RowTerms row_terms = read_row_terms(&product, &tile, tables, row_sums, row);
-    const ColumnTerms columns = read_column_terms(&product, &tile, tables, column_sums, out, column);
+    const RowTerms row_terms = READ_ROW_TERMS(row);
+    const ColumnTerms columns = READ_COLUMN_TERMS(column);
     TERM4 raw = 0;
     for (long split = 0; split < product.splits; split++)
         raw += CONVERT(TERM4, *locate_partial_sums(&product, &tile, partial_sums, split, row, columns.first));
-    store_results(&product, out, overflowed, row, row_terms, &columns, raw);
+    FINISH(row, row_terms, columns, raw);
 }

@@ -1,5 +1,6 @@
-// From raw sums to results, four neighbouring columns at a time: zero points, bias, output stage, store.
-// Build options: STAGE (one of those below), CHECKED_BITS (0, 32 or 64), WIDE, ACCUMULATE, SPLIT (0 or 1 each).
+// The sink that writes a result, four neighbouring columns at a time: zero points, bias, output stage, store.
+// Build options: OUT (the element type written), STAGE (one of those below), CHECKED_BITS (0, 32 or 64),
+// ACCUMULATE (0 or 1).
 
 #define NO_STAGE 0
 #define DEQUANTIZE 1
@@ -9,19 +10,10 @@
 #define REQUANTIZE_TWICE_UP 5
 #define REQUANTIZE_RUY 6
 
-// Terms are unsigned because they may wrap on the way to a total that fits.
-#if WIDE
-#define TERM ulong
-#define TOTAL long
-#else
-#define TERM uint
-#define TOTAL int
-#endif
-#define TERM4 JOIN(TERM, 4)
-#define TOTAL4 JOIN(TOTAL, 4)
 #define OUT4 JOIN(OUT, 4)
-#define CONVERT(type, value) JOIN(convert_, type)(value)
-#define REINTERPRET(type, value) JOIN(as_, type)(value)
+#define SINK_ARGUMENTS                                                                  \
+    __global const long *restrict row_sums, __global const long *restrict column_sums,  \
+    __global OUT *restrict out, __global int *restrict overflowed
 
 typedef struct {
     TERM zero_point, sum;
@@ -36,6 +28,8 @@ typedef struct {
     int count;  // of the 4, how many are inside the result
     bool is_vector;
 } ColumnTerms;
+
+INLINE bool has_any_column(const ColumnTerms *columns) { return columns->count > 0; }
 
 INLINE long read_parameter(Parameter parameter, __global const long *tables, long batch, long index)
 {
@@ -64,6 +58,8 @@ INLINE RowTerms read_row_terms(const Product *product, const Tile *tile, __globa
     terms.scale = as_float((int)read_parameter(product->row_scale, tables, tile->batch_index, index));
     return terms;
 }
+
+INLINE void add_to_row_sum(RowTerms *terms, int part) { terms->sum += part; }
 
 INLINE ColumnTerms read_column_terms(const Product *product, const Tile *tile, __global const long *tables,
                                      __global const long *column_sums, __global const OUT *out, int column)
@@ -230,19 +226,7 @@ INLINE void store_results(const Product *product, __global OUT *out, __global in
     }
 }
 
-// Partial sums are laid out as [batch][split][row][N rounded up to 4].
-INLINE __global int4 *locate_partial_sums(const Product *product, const Tile *tile, __global int *partial_sums,
-                                          long split, int row, long column)
-{
-    const long line = (tile->batch_index * product->splits + split) * product->m + tile->row + row;
-    return (__global int4 *)partial_sums + line * divide_up(product->n, 4) + column / 4;
-}
-
-// How a product kernel hands over its sums. It names the kernel's own arguments and its `tile`.
-#if SPLIT
-#define EMIT(row, row_terms, columns, sums) \
-    *locate_partial_sums(&product, &tile, partial_sums, tile.split, row, (columns).first) = (sums)
-#else
-#define EMIT(row, row_terms, columns, sums) \
-    store_results(&product, out, overflowed, row, row_terms, &(columns), CONVERT(TERM4, sums))
-#endif
+#define READ_ROW_TERMS(row) read_row_terms(&product, &tile, tables, row_sums, row)
+#define READ_COLUMN_TERMS(column) read_column_terms(&product, &tile, tables, column_sums, out, column)
+#define FINISH(row, row_terms, columns, totals) \
+    store_results(&product, out, overflowed, row, row_terms, &(columns), totals)

@@ -1,9 +1,27 @@
 // What the product kernels share: their arguments, and which tile a work group takes.
-// Build options: A_SIGNED, B_SIGNED (0 or 1), OUT (the element type written).
+// Build options (0 or 1 each): A_SIGNED, B_SIGNED, WIDE (totals have 64 bits), SPLIT (the sums are partial), SEARCH.
+//
+// A kernel hands its sums to a sink, four columns of a row at a time. The sink is output.cl, which writes a result,
+// or in a search sift.cl. Each defines SINK_ARGUMENTS, RowTerms, ColumnTerms, has_any_column and add_to_row_sum,
+// and three macros that name the kernel's own arguments and its `tile`:
+//
+//     READ_ROW_TERMS(row)    READ_COLUMN_TERMS(column)    FINISH(row, row_terms, columns, totals)
 
 #define JOIN_EXPANDED(first, second) first##second
 #define JOIN(first, second) JOIN_EXPANDED(first, second)
-#define INLINE static inline __attribute__((always_inline))
+#define CONVERT(type, value) JOIN(convert_, type)(value)
+#define REINTERPRET(type, value) JOIN(as_, type)(value)
+
+// Terms are unsigned because they may wrap on the way to a total that fits.
+#if WIDE
+#define TERM ulong
+#define TOTAL long
+#else
+#define TERM uint
+#define TOTAL int
+#endif
+#define TERM4 JOIN(TERM, 4)
+#define TOTAL4 JOIN(TOTAL, 4)
 
 #if A_SIGNED
 #define A_BYTES(word) as_char4(word)
@@ -37,13 +55,18 @@ typedef struct {
 typedef struct {
     long batches, b_matrices, m, n, k;
     long a_start, a_row_step;                       // bytes, multiples of 16, not negative
-    long out_start, out_row_step, out_column_step;  // elements
     long splits, split_blocks;                      // K is cut into `splits` runs of an even number of blocks
     long sums_rows;                                 // whether the kernel is to sum A's rows as it reads them
+#if SEARCH
+    long b_start, b_row_step;                       // as A's, if B lies in rows
+    long first_turn, turns, stripe_step;            // which stripes of columns this launch takes
+#else
+    long out_start, out_row_step, out_column_step;  // elements
     long low, high;                                 // the stage's limits
     Parameter a_zero_point, row_scale;
     Parameter b_zero_point, bias, column_scale, shift, stage_offset;
     Parameter curve;
+#endif
 } Product;
 
 // With several batches, `tables` starts with one of these for each. The parameters' values follow.
@@ -51,11 +74,9 @@ typedef struct {
     long a_offset, a_matrix, b_matrix, out_offset;
 } Batch;
 
-#define PRODUCT_ARGUMENTS                                                                          \
-    __global const uchar *restrict a, __global const uint4 *restrict b,                            \
-    __global const long *restrict row_sums, __global const long *restrict column_sums,             \
-    __global const long *restrict tables, __global int *restrict partial_sums,                     \
-    __global OUT *restrict out, __global int *restrict overflowed, const Product product
+#define PRODUCT_ARGUMENTS                                                                                      \
+    __global const uchar *restrict a, __global const uint4 *restrict b, __global const long *restrict tables,  \
+    __global int *restrict partial_sums, SINK_ARGUMENTS, const Product product
 
 typedef struct {
     long batch_index, split, row, column, first_block;
@@ -63,13 +84,36 @@ typedef struct {
     Batch batch;
 } Tile;
 
+#if SEARCH
+
+// A search takes the columns in stripes, a few of them in each launch. Turn t goes to stripe t * stripe_step, modulo
+// their number. The last stripe may have whole tiles beyond the edge.
+#define STRIPE_COLUMNS 256
+
+INLINE long columns_taken(const Product *product) { return product->turns * STRIPE_COLUMNS; }
+
+INLINE long place_column(const Product *product, ulong taken)
+{
+    const ulong turn = product->first_turn + taken / STRIPE_COLUMNS;
+    const ulong stripe = turn * product->stripe_step % divide_up(product->n, STRIPE_COLUMNS);
+    return stripe * STRIPE_COLUMNS + taken % STRIPE_COLUMNS;
+}
+
+#else
+
+INLINE long columns_taken(const Product *product) { return product->n; }
+
+INLINE long place_column(const Product *product, long taken) { return taken; }
+
+#endif
+
 // Work groups that run together sweep a band of this many tile rows, so that they share operands in cache.
 #define BAND_TILES 16
 
 INLINE Tile locate_tile(const Product *product, __global const long *tables, uint number, int rows, int columns,
                         uint splits)
 {
-    const uint tiles_down = divide_up(product->m, rows), tiles_across = divide_up(product->n, columns);
+    const uint tiles_down = divide_up(product->m, rows), tiles_across = divide_up(columns_taken(product), columns);
     const uint layer = number / (tiles_down * tiles_across), index = number % (tiles_down * tiles_across);
     const uint band_top = index / tiles_across / BAND_TILES * BAND_TILES;
     const uint band_height = min((uint)BAND_TILES, tiles_down - band_top);
@@ -79,7 +123,7 @@ INLINE Tile locate_tile(const Product *product, __global const long *tables, uin
     tile.batch_index = layer / splits;
     tile.split = layer % splits;
     tile.row = (long)(band_top + in_band % band_height) * rows;
-    tile.column = (long)(in_band / band_height) * columns;
+    tile.column = place_column(product, (long)(in_band / band_height) * columns);
     tile.rows = min((long)rows, product->m - tile.row);
     tile.first_block = tile.split * product->split_blocks;
     tile.blocks = min(product->split_blocks, divide_up(product->k, BLOCK_DEPTH) - tile.first_block);
@@ -91,18 +135,11 @@ INLINE Tile locate_tile(const Product *product, __global const long *tables, uin
     return tile;
 }
 
-// Rows and panels past the edge repeat the last one, which keeps tests out of the inner loops.
+// Rows past the edge repeat the last one, which keeps tests out of the inner loops.
 INLINE __global const uchar *tile_row(const Product *product, const Tile *tile, __global const uchar *a, int row)
 {
     return a + product->a_start + tile->batch.a_offset + tile->first_block * BLOCK_DEPTH
            + (tile->row + min(row, tile->rows - 1)) * product->a_row_step;
-}
-
-INLINE __global const uint4 *tile_panel(const Product *product, const Tile *tile, __global const uint4 *b, int panel)
-{
-    const long index = min(tile->column / PANEL_COLUMNS + panel, (product->n - 1) / PANEL_COLUMNS);
-    return b + panel_start(tile->batch.b_matrix, index, product->n, product->k)
-           + tile->first_block * BLOCK_VECTORS;
 }
 
 // How far the tile may read along a row of A.
@@ -110,3 +147,19 @@ INLINE int tile_depth(const Product *product, const Tile *tile)
 {
     return min((long)tile->blocks * BLOCK_DEPTH, product->k - tile->first_block * BLOCK_DEPTH);
 }
+
+// Partial sums are laid out as [batch][split][row][N rounded up to 4].
+INLINE __global int4 *locate_partial_sums(const Product *product, const Tile *tile, __global int *partial_sums,
+                                          long split, int row, long column)
+{
+    const long line = (tile->batch_index * product->splits + split) * product->m + tile->row + row;
+    return (__global int4 *)partial_sums + line * divide_up(product->n, 4) + column / 4;
+}
+
+// How a product kernel hands over its sums. Partial ones wait for join_splits.cl.
+#if SPLIT
+#define EMIT(row, row_terms, columns, sums) \
+    *locate_partial_sums(&product, &tile, partial_sums, tile.split, row, (columns).first) = (sums)
+#else
+#define EMIT(row, row_terms, columns, sums) FINISH(row, row_terms, columns, CONVERT(TERM4, sums))
+#endif

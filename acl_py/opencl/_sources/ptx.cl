@@ -31,15 +31,6 @@ INLINE void add_warp_product(int *sums, uint2 left_column, uint2 right_column, u
             : "r"(left_column.x), "r"(right_column.x), "r"(left_column.y), "r"(right_column.y), "r"(row.x), "r"(row.y));
 }
 
-// Tensor cores compute the transposed tile, which leaves a lane with 4 neighbouring columns of 2 rows in each 8.
-// sums[0] has the first and third column, and sums[1] the others.
-#define EMIT_LANE_SUMS(sums, lane, row_terms, columns)                                                             \
-    _Pragma("unroll") for (int index = 0; index < TILE_ROWS / 4; index++) {                                        \
-        const int first = index / 2 * 4 + index % 2, row = index / 2 * 8 + lane % 4 * 2 + index % 2;               \
-        const int4 row_of_sums = (int4)(sums[0][first], sums[1][first], sums[0][first + 2], sums[1][first + 2]);   \
-        if (row < tile.rows) EMIT(row, row_terms[row], columns, row_of_sums);                                      \
-    }
-
 #define LOCAL_ADDRESS(pointer) ((uint)(size_t)(pointer))
 
 // Where `wanted` is false this writes zeros and reads nothing.
@@ -56,12 +47,19 @@ INLINE void wait_for_copies(void) { __asm__ volatile("cp.async.wait_all;" ::: "m
 // A warp barrier costs next to nothing, and the assembler moves no load past it.
 INLINE void hold_loads_in_place(void) { __asm__ volatile("bar.warp.sync -1;" ::: "memory"); }
 
+// A warp's load takes 64 bytes from each of 8 columns, if B lies in rows. Memory is a third faster in whole lines.
+#if B_IN_ROWS
+#define FETCH_SIZE ".L2::128B"
+#else
+#define FETCH_SIZE ""
+#endif
+
 // Each work group reads B once, so it should not displace anything from L1. A read-only (.nc) load would
 // let the assembler move it past a barrier, too near its use to hide the latency.
 INLINE uint4 load_once(__global const uint4 *source)
 {
     uint x, y, z, w;
-    __asm__ volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+    __asm__ volatile("ld.global.L1::no_allocate" FETCH_SIZE ".v4.u32 {%0, %1, %2, %3}, [%4];"
                      : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
                      : "l"(source)
                      : "memory");

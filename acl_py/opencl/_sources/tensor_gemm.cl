@@ -25,11 +25,11 @@ INLINE void start_stage(__local uint4 *stage, __global const uchar *own_row, lon
                    first_row + row < rows && depth < depth_limit);
 }
 
-INLINE void load_block(uint4 *pieces, __global const uint4 *panel, int block, int blocks)
+INLINE void load_block(uint4 *pieces, const Panel *panel, int block, int blocks, int lane)
 {
 #pragma unroll
     for (int piece = 0; piece < PIECES; piece++)
-        pieces[piece] = load_once(panel + min(block, blocks - 1) * BLOCK_VECTORS + piece * LANES);
+        pieces[piece] = load_once(locate_vector(panel, min(block, blocks - 1), piece, lane));
 }
 
 INLINE void multiply_block(int sums[2][TILE_ROWS / 2], __local const uint4 *own_vectors, const uint4 *pieces)
@@ -51,13 +51,13 @@ KERNEL tensor_gemm(PRODUCT_ARGUMENTS)
     const Tile tile = locate_tile(&product, tables, get_group_id(0), TILE_ROWS, WARPS * PANEL_COLUMNS, product.splits);
     const int item = get_local_id(0), warp = item / LANES, lane = item % LANES;
     const int depth_limit = tile_depth(&product, &tile);
-    __global const uint4 *panel = tile_panel(&product, &tile, b, warp) + lane_vector(lane);
+    const Panel panel = tile_panel(&product, &tile, b, warp);
     __global const uchar *own_row = tile_row(&product, &tile, a, item / ROW_VECTORS);
 
     uint4 even_block[PIECES], odd_block[PIECES];
     start_stage(stages[0], own_row, product.a_row_step, tile.rows, 0, depth_limit);
-    load_block(even_block, panel, 0, tile.blocks);
-    if (item < TILE_ROWS) row_terms[item] = read_row_terms(&product, &tile, tables, row_sums, item);
+    load_block(even_block, &panel, 0, tile.blocks, lane);
+    if (item < TILE_ROWS) row_terms[item] = READ_ROW_TERMS(item);
 
     int sums[2][TILE_ROWS / 2];
 #pragma unroll
@@ -65,18 +65,18 @@ KERNEL tensor_gemm(PRODUCT_ARGUMENTS)
 
     // A block past the end is zeros in A, so an odd count needs no remainder.
     for (int block = 0, stage = 0; block < tile.blocks; block += STAGE_BLOCKS, stage ^= 1) {
-        load_block(odd_block, panel, block + 1, tile.blocks);
+        load_block(odd_block, &panel, block + 1, tile.blocks, lane);
         wait_for_copies();
         barrier(CLK_LOCAL_MEM_FENCE);
         multiply_block(sums, stages[stage] + lane, even_block);
         start_stage(stages[stage ^ 1], own_row, product.a_row_step, tile.rows, block + 2, depth_limit);
-        load_block(even_block, panel, block + 2, tile.blocks);
+        load_block(even_block, &panel, block + 2, tile.blocks, lane);
         hold_loads_in_place();
         multiply_block(sums, stages[stage] + A_BLOCK_VECTORS + lane, odd_block);
     }
     wait_for_copies();
 
     const int column = warp * PANEL_COLUMNS + lane_column(lane);
-    const ColumnTerms columns = read_column_terms(&product, &tile, tables, column_sums, out, column);
-    if (columns.count > 0) EMIT_LANE_SUMS(sums, lane, row_terms, columns)
+    const ColumnTerms columns = READ_COLUMN_TERMS(column);
+    if (has_any_column(&columns)) EMIT_LANE_SUMS(sums, lane, row_terms, columns)
 }

@@ -55,18 +55,20 @@ INLINE Run add_products(Run run, float row, Cells columns) { return run + row * 
 
 INLINE uint4 fetch_a(__global const uchar **rows, int word, int depth_limit)
 {
-    // Past the end of a row B is zero, so any part of A will do.
     const int depth = 4 * word < depth_limit ? 4 * word : 0;
-    return (uint4)(*(__global const uint *)(rows[0] + depth), *(__global const uint *)(rows[1] + depth),
-                   *(__global const uint *)(rows[2] + depth), *(__global const uint *)(rows[3] + depth));
+    const uint4 words = (uint4)(*(__global const uint *)(rows[0] + depth), *(__global const uint *)(rows[1] + depth),
+                                *(__global const uint *)(rows[2] + depth), *(__global const uint *)(rows[3] + depth));
+    return PAD_A(words, 4 * word < depth_limit);
 }
 
-INLINE uint4 fetch_b(__global const uint4 *panel, int quad, int word)
+INLINE uint4 fetch_b(const Panel *panel, int quad, int word)
 {
-    const int lane = quad % (PANEL_COLUMNS / 4) * 4 + word / 4 % 4;
-    __global const uint *first =
-        (__global const uint *)(panel + word / (BLOCK_DEPTH / 4) * BLOCK_VECTORS + lane_vector(lane)) + word % 4;
-    return (uint4)(first[0], first[4 * LANES], first[8 * LANES], first[12 * LANES]);
+    const int lane = quad % (PANEL_COLUMNS / 4) * 4 + word / 4 % 4, block = word / (BLOCK_DEPTH / 4);
+    uint words[PIECES];
+#pragma unroll
+    for (int piece = 0; piece < PIECES; piece++)
+        words[piece] = ((__global const uint *)locate_vector(panel, block, piece, lane))[word % 4];
+    return (uint4)(words[0], words[1], words[2], words[3]);
 }
 
 KERNEL tiled_gemm(PRODUCT_ARGUMENTS)
@@ -81,7 +83,7 @@ KERNEL tiled_gemm(PRODUCT_ARGUMENTS)
     __global const uchar *rows[4];
 #pragma unroll
     for (int row = 0; row < 4; row++) rows[row] = tile_row(&product, &tile, a, 4 * a_quad + row);
-    __global const uint4 *panel = tile_panel(&product, &tile, b, 4 * quad / PANEL_COLUMNS);
+    const Panel panel = tile_panel(&product, &tile, b, 4 * quad / PANEL_COLUMNS);
 
     int4 sums[ITEM_ROWS];
 #pragma unroll
@@ -99,7 +101,7 @@ KERNEL tiled_gemm(PRODUCT_ARGUMENTS)
                 a_words[index] = fetch_a(rows, step * STEP_WORDS + a_word + index, depth_limit);
 #pragma unroll
             for (int index = 0; index < B_FETCHES; index++)
-                b_words[index] = fetch_b(panel, quad, step * STEP_WORDS + b_word + index);
+                b_words[index] = fetch_b(&panel, quad, step * STEP_WORDS + b_word + index);
 
             barrier(CLK_LOCAL_MEM_FENCE);
 #pragma unroll
@@ -128,10 +130,9 @@ KERNEL tiled_gemm(PRODUCT_ARGUMENTS)
         for (int row = 0; row < ITEM_ROWS; row++) sums[row] += convert_int4(run[row]);
     }
 
-    const ColumnTerms columns = read_column_terms(&product, &tile, tables, column_sums, out, 4 * quad);
+    const ColumnTerms columns = READ_COLUMN_TERMS(4 * quad);
     for (int own_row = 0; own_row < ITEM_ROWS; own_row++) {
         const int row = ITEM_ROWS * octet + own_row;
-        if (row < tile.rows && columns.count > 0)
-            EMIT(row, read_row_terms(&product, &tile, tables, row_sums, row), columns, sums[own_row]);
+        if (row < tile.rows && has_any_column(&columns)) EMIT(row, READ_ROW_TERMS(row), columns, sums[own_row]);
     }
 }
