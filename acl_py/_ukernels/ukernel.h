@@ -232,6 +232,8 @@ typedef struct {
     int size; /* a power of two */
 } acl_rotation;
 
+struct acl_depthwise; /* see depthwise.h */
+
 /* Vector loops that do not depend on a tile shape. */
 typedef struct {
     int lanes; /* of 32 bits in a vector */
@@ -255,6 +257,7 @@ typedef struct {
     /* Moves `row` on to the first in which any sums pass, lists their columns and returns how many; 0 if none has. */
     ptrdiff_t (*sift)(acl_sieve *sieve, uint16_t *found);
     const struct acl_transformer_loops *transformer; /* see transformer.h */
+    void (*depthwise)(const struct acl_depthwise *run);
 } acl_loops;
 
 typedef struct {
