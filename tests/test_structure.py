@@ -17,7 +17,7 @@ LAYERS = ["_version", "_startup", "_stored", "_ukernels", "runtime", "_engine", 
 LAYERS += ["_config", ""]
 IMPORT = re.compile(r"^[ \t]*(?:from +([\w.]+) +)?c?import +(\([^)]*\)|[^\n#]*)", re.MULTILINE)
 
-PUBLIC_MODULES = {"cython_api", "dask", "functions", "gguf", "kernels", "opencl", "runtime", "torch"}
+PUBLIC_MODULES = {"cython_api", "dask", "functions", "gguf", "kernels", "opencl", "runtime", "text", "torch"}
 KERNEL = "configure is_parallelisable name run validate window"
 # Each name here is a promise: add to it with care, and never take from it. A class maps to its members.
 PUBLIC = {

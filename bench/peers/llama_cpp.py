@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 TOKENS_AT_ONCE = 16
 
 
-def write_gguf(model: Any, tokenizer: Any, path: Path) -> None:
-    """In float32, as llama.cpp's converter would for a model with SmolLM2's tokenizer."""
+def write_gguf(model: Any, tokenizer: Any, path: Path, kind: str = "F32") -> None:
+    """As llama.cpp's tools would for a model with SmolLM2's tokenizer. `kind` is F32, Q8_0 or Q4_0."""
     config, writer = model.config, gguf.GGUFWriter(path, "llama")
     writer.add_block_count(config.num_hidden_layers)
     writer.add_context_length(config.max_position_embeddings)
@@ -35,7 +35,12 @@ def write_gguf(model: Any, tokenizer: Any, path: Path) -> None:
         values = parameter.detach().float().numpy()
         if "q_proj" in name or "k_proj" in name:
             values = values.reshape(-1, 2, config.head_dim // 2, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
-        writer.add_tensor(str(names.get_name(name, [".weight"])), values)
+        # Vectors stay in float32, and the embedding table, which is also the output layer, keeps 8 bits.
+        stored = gguf.GGMLQuantizationType[
+            "F32" if kind == "F32" or values.ndim == 1 else "Q8_0" if "embed_tokens" in name else kind
+        ]
+        data = gguf.quants.quantize(values, stored)
+        writer.add_tensor(str(names.get_name(name, [".weight"])), data, raw_dtype=stored)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -61,14 +66,15 @@ _SILENT = ctypes.CFUNCTYPE(None)(lambda: None)
 
 
 class Model:
-    """A GGUF file in libllama, with room for 512 tokens."""
+    """A GGUF file in libllama, with room for `context` tokens."""
 
-    def __init__(self, library: Path, path: Path) -> None:
+    def __init__(self, library: Path, path: Path, context: int = 512) -> None:
         self._library = ctypes.CDLL(str(library))
         self._call("log_set", _SILENT, None)
         self._call("backend_init")
         model = self._call("model_load_from_file", bytes(path), self._call("model_default_params", returns=_Options))
         options = self._call("context_default_params", returns=_Options)
+        ctypes.c_uint32.from_buffer(options).value = context  # the first of the options in every release
         self._context = model and self._call("init_from_model", model, options)
         if not self._context:
             raise SystemExit(f"llama.cpp could not load {path}")
