@@ -314,6 +314,6 @@ def test_errors_that_only_a_device_has():
         opencl.topk(BYTES, opencl.pack(BYTES), 2)
     with pytest.raises(TypeError, match="corpus_scale on a device must be float32, not float64"):
         opencl.topk(BYTES, BYTES, 2, corpus_scale=on_device(np.ones(6)))
-    other_queue = cl.CommandQueue(cl.Context([opencl.default_queue().device]))
+    other_context = cl.Context([opencl.default_queue().device])
     with pytest.raises(ValueError, match="where belongs to another OpenCL context"):
-        opencl.topk(BYTES, BYTES, 2, where=on_device(np.ones(6, bool)), queue=other_queue)
+        opencl.topk(BYTES, BYTES, 2, where=on_device(np.ones(6, bool)), queue=cl.CommandQueue(other_context))
