@@ -108,7 +108,7 @@ cdef int attention(
         return BAD_OVERLAP
     if sequence.cache and not _pages.cache_adopt_shape(sequence.cache, 1, k.count, call.key_size, call.value_size):
         return BAD_CACHE
-    return _published(run_attention(&call, options.threads, False, NULL))
+    return _published(run_attention(&call, options.threads, False))
 
 
 cdef int kv_cache_create(const KVCache* source, KVCache** cache) noexcept nogil:

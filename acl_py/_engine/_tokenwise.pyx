@@ -4,6 +4,7 @@ from acl_py._engine._floats cimport start_of_row
 from acl_py._ukernels._isa cimport machine
 from acl_py._ukernels._transformer cimport acl_transformer_loops, transformer_loops_of
 from acl_py.runtime._crew cimport Crew, crew_dismiss, crew_fail, crew_hire, threads_worth
+from acl_py.runtime._durations cimport POLLS_MICROSECONDS
 from acl_py.runtime._integers cimport ceil_div
 from acl_py.runtime._scheduler cimport schedule_each
 from acl_py.runtime._status cimport NOT_FINITE, OK
@@ -13,7 +14,6 @@ from acl_py.runtime._window cimport Extent, Span
 cdef enum:
     VALUES_PER_MICROSECOND = 3000  # roughly, on one core
     VALUES_PER_PART = 8192
-    POLLS_MICROSECONDS = 200  # A shorter call does not look for Ctrl-C.
 
 cdef struct Run:
     const Tokenwise* job

@@ -1,1 +1,1 @@
-"""Attention without the GIL: `_call` describes one, `_pages` keeps keys, `_tile` attends, and `_run` shares it out."""
+"""Attention without the GIL. `_call` describes it, `_pages` keeps keys, `_tile` attends, `_plan` and `_run` share."""

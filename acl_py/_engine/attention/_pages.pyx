@@ -7,6 +7,7 @@ given the first key of its page. So a page that is filled a token at a time hold
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy, memset
 
+from acl_py._engine._scratch cimport CACHE_LINE
 from acl_py._engine.attention._call cimport (
     MOST_BYTES,
     Attention,
@@ -16,7 +17,6 @@ from acl_py._engine.attention._call cimport (
     past_keys,
     query_zero_point,
 )
-from acl_py._engine.attention._worker cimport CACHE_LINE
 from acl_py._ukernels._contract cimport ACL_SLACK, acl_method, acl_source, acl_target, b_bytes
 from acl_py._ukernels._isa cimport machine
 from acl_py._ukernels._transformer cimport (

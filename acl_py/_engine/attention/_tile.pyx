@@ -12,6 +12,7 @@ from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from acl_py._engine._floats cimport SINGLE
+from acl_py._engine._scratch cimport CACHE_LINE
 from acl_py._engine.attention._call cimport (
     Attention,
     PageLayout,
@@ -23,7 +24,7 @@ from acl_py._engine.attention._call cimport (
     widen_items,
 )
 from acl_py._engine.attention._pages cimport page_of, pages_for
-from acl_py._engine.attention._worker cimport CACHE_LINE, products_of, result_stride
+from acl_py._engine.attention._worker cimport products_of, result_stride
 from acl_py._ukernels._contract cimport a_bytes, a_lines, acl_source, method_for_rows, strip_depth
 from acl_py._ukernels._transformer cimport (
     ACL_HEAD_UNIT,

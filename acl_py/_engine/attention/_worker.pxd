@@ -1,14 +1,12 @@
 # One thread's scratch for attention. Its size depends on the heads' sizes alone, never on the number of tokens.
 from libc.stdint cimport int32_t, uint8_t
 
+from acl_py._engine._scratch cimport CACHE_LINE
 from acl_py._engine.attention._call cimport Attention, PageLayout
 from acl_py._ukernels._contract cimport ACL_SLACK, a_bytes
 from acl_py._ukernels._transformer cimport ACL_PAGE_KEYS, ACL_PAGE_ROOM, ACL_TILE_ROWS, acl_softmax
 from acl_py.runtime._integers cimport round_up
 
-
-cdef enum:
-    CACHE_LINE = 64
 
 # What a page adds to a tile of queries. The products of its weights and values follow it in memory.
 cdef struct PageResult:

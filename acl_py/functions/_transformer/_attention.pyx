@@ -20,8 +20,10 @@ from acl_py._engine._floats cimport SINGLE, FloatType
 from acl_py._engine._product cimport MAX_AXES
 from acl_py._engine.attention._call cimport MAX_HEAD_SIZE, Attention, Operand, Sequence, all_keys, default_scale
 from acl_py._engine.attention._pages cimport cache_adopt_shape
-from acl_py._engine.attention._run cimport attention_microseconds, run_attention
+from acl_py._engine.attention._plan cimport attention_microseconds
+from acl_py._engine.attention._run cimport run_attention
 from acl_py.functions._transformer._cache cimport KVCache
+from acl_py.runtime._durations cimport RELEASES_GIL_MICROSECONDS
 from acl_py.runtime._float_mode cimport narrowed
 from acl_py.runtime._integers cimport checked_integer
 from acl_py.runtime._status cimport NOT_FINITE, Status, raise_for
@@ -30,9 +32,6 @@ from acl_py.runtime._threads cimport checked_threads
 from acl_py._bind import _slabs
 
 cnp.import_array()
-
-cdef enum:
-    RELEASES_GIL_MICROSECONDS = 2  # Taking the GIL back can cost a whole switch interval.
 
 # Axes count from the last, which is 0.
 cdef enum:
@@ -184,10 +183,10 @@ cdef class _Call:
     cdef int run(self) except -1:
         cdef Status status
         if attention_microseconds(&self.call) < RELEASES_GIL_MICROSECONDS:
-            status = run_attention(&self.call, self.threads, True, NULL)
+            status = run_attention(&self.call, self.threads, True)
         else:
             with nogil:
-                status = run_attention(&self.call, self.threads, True, NULL)
+                status = run_attention(&self.call, self.threads, True)
         if status == NOT_FINITE:
             raise self._refusal()
         raise_for(status)

@@ -20,6 +20,7 @@ from acl_py._engine._floats cimport SINGLE, float32_rows
 from acl_py._engine._tokenwise cimport GATE, NORM, TURN, Tokenwise, run_tokenwise, tokenwise_microseconds
 from acl_py._ukernels._contract cimport acl_stage
 from acl_py._ukernels._transformer cimport acl_turn
+from acl_py.runtime._durations cimport RELEASES_GIL_MICROSECONDS
 from acl_py.runtime._float_mode cimport narrowed
 from acl_py.runtime._status cimport NOT_FINITE, Status, raise_for
 from acl_py.runtime._threads cimport checked_threads
@@ -29,8 +30,7 @@ from acl_py._bind import _slabs
 cnp.import_array()
 
 cdef enum:
-    RELEASES_GIL_MICROSECONDS = 2  # Taking the GIL back can cost a whole switch interval.
-    OVERLAP_WORK = 10000           # NumPy gives up on telling whether two arrays share memory after this much.
+    OVERLAP_WORK = 10000  # NumPy gives up on telling whether two arrays share memory after this much.
 
 
 cdef Status _run(const Tokenwise* job, int threads) noexcept:
