@@ -24,6 +24,8 @@
 >>> acl_py.Linear(np.ones((3, 300)), activation="relu")(np.ones(300)).round().tolist()
 [300.0, 300.0, 300.0]
 
+`attention`, its `KVCache`, `layer_norm` and `rms_norm` are the rest of a transformer.
+
 `topk` finds the nearest 8-bit vectors, `gemm` multiplies float32, `set_num_threads` limits the threads, and
 `show_config` says what runs on this CPU.
 
@@ -43,24 +45,29 @@ from acl_py.functions._linear import Linear
 from acl_py.functions._matmul import gemm, matmul
 from acl_py.functions._quantization import dequantize, quantize
 from acl_py.functions._topk import topk
+from acl_py.functions._transformer import KVCache, attention, layer_norm, rms_norm
 from acl_py.runtime._threads import get_num_threads, set_num_threads
 
 _packed_matrix.multiply_with(matmul, gemm)
 
 __all__ = [
     "Dequantize",
+    "KVCache",
     "Linear",
     "PackedMatrix",
     "Requantize",
     "__version__",
+    "attention",
     "available_isas",
     "current_isa",
     "dequantize",
     "gemm",
     "get_num_threads",
+    "layer_norm",
     "matmul",
     "pack",
     "quantize",
+    "rms_norm",
     "set_num_threads",
     "show_config",
     "topk",

@@ -23,11 +23,13 @@ KERNEL = "configure is_parallelisable name run validate window"
 PUBLIC = {
     "acl_py": {
         "Dequantize": "a_scale activation b_scale bias dtype",
+        "KVCache": "nbytes truncate",
         "Linear": "dequantize from_arrays from_quantized in_features nbytes out_features to_arrays",
         "PackedMatrix": "dtype nbytes ndim shape unpack",
         "Requantize": "clamp dtype fixed_point multiplier rounding scale shift zero_point",
         **dict.fromkeys(["available_isas", "current_isa", "get_num_threads", "set_num_threads", "show_config"]),
         **dict.fromkeys(["dequantize", "gemm", "matmul", "pack", "quantize", "topk"]),
+        **dict.fromkeys(["attention", "layer_norm", "rms_norm"]),
     },
     "acl_py.functions": {"GemmInterleaved": "configure prepare run validate"},
     "acl_py.kernels": {
