@@ -7,6 +7,7 @@ from oracle import assert_same, full_range
 
 import acl_py
 from acl_py import topk
+from acl_py._inspect import explain
 
 KINDS = ["dot", "scaled", "cosine", "l2"]
 BYTES = np.ones((6, 4), np.int8)
@@ -143,6 +144,24 @@ def test_scales_at_the_ends_of_float32(isa, rng):
 
 def test_many_queries_with_a_large_k_take_several_passes(rng):
     check(full_range(rng, (200, 8), np.int8), full_range(rng, (700, 8), np.int8), 600, [64], False, metric="l2")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("size", [15, 16, 100, 300])
+def test_the_nearest_of_a_few_vectors_for_many_queries(isa, rng, kind, size):
+    """As in a step of k-means. Small values tie, and large ones beside them differ by less than a guess can see."""
+    queries, corpus = rng.integers(0, 3, (400, 24), np.uint8), rng.integers(0, 3, (size, 24), np.uint8)
+    check(queries, corpus, 1, **options_of(rng, kind, size, masked=True))
+    check(queries + 250, corpus + 250, 1, **options_of(rng, kind, size))
+
+
+@pytest.mark.parametrize("size", [2, 3, 7, 129, 20_001])
+def test_the_whole_corpus_in_order(rng, size):
+    check(full_range(rng, (2, 3), np.int8), rng.integers(-9, 9, (size, 3), np.int8), size, packs=False)
+
+
+def test_a_search_can_be_explained_without_being_run():
+    assert sorted(explain(topk, BYTES[:5], BYTES, 2).shape) == [4, 5, 6]
 
 
 def test_booleans_count_as_uint8():

@@ -10,10 +10,11 @@ cdef struct Best:
     const Search* search
     bint corpus_is_a  # If so, the rows of a tile are its vectors, and the columns are queries.
     int threads
-    char* memory      # It starts with a byte for each thread, which says whether it has seen a tile. Deallocate it.
+    char* memory      # It starts with a byte for each thread, which says whether it has seen a tile.
     char* keepers
     Py_ssize_t keeper_size
 
 cdef void best_init(Best* best, const Search* search, bint corpus_is_a) noexcept nogil
+cdef void best_free(Best* best) noexcept nogil
 # Returns NULL for a thread that saw no tile, but never for thread 0.
 cdef Heap* best_heap(const Best* best, int thread_id, Py_ssize_t query) noexcept nogil

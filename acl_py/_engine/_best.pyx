@@ -20,16 +20,26 @@ from acl_py._engine._scores cimport (
     test_of,
 )
 from acl_py._engine._vectors cimport are_wide, find_squares
-from acl_py._ukernels._contract cimport ACL_MERGE_OVERREAD, acl_sieve
+from acl_py._ukernels._contract cimport (
+    ACL_MERGE_OVERREAD,
+    ACL_TEST_PLUS,
+    ACL_TEST_SQUARED,
+    ACL_TEST_TIMES,
+    acl_sieve,
+    acl_test,
+)
 from acl_py._ukernels._isa cimport machine
 from acl_py.runtime._integers cimport round_up
-from acl_py.runtime._memory cimport allocate
+from acl_py.runtime._memory cimport allocate, deallocate, pool_return, pool_take
 from acl_py.runtime._status cimport NO_MEMORY, NOT_FINITE, OK, Status
 
 
 cdef enum:
     MOST_LINES = 4096  # of a tile, that are taken at a time
     UNKNOWN = -1
+    LARGEST_POOLED_KEEPER = 1 << 20  # The pool saves faulting memory in, but keeps it for good.
+    GUESSED_AMONG = 256  # vectors; a power of two
+    GUESS_LANES = 16
     # A heap of k takes in about k * (1 + ln(n / k)) of n random hits, and the sort then takes k out of it.
     HEAP_STEPS_PER_HIT = 7
 
@@ -88,7 +98,8 @@ cdef Status _begin(Sink* sink, int threads) noexcept nogil:
     cdef Py_ssize_t query_size = sizeof(Heap) + best.search.k * sizeof(Hit) + sizeof(int64_t) + sizeof(float)
     best.threads = threads
     best.keeper_size = round_up(sizeof(Keeper) + queries * query_size + sizeof(float) * ACL_MERGE_OVERREAD, 128)
-    best.memory = allocate(flags_size + threads * best.keeper_size)
+    cdef Py_ssize_t size = flags_size + threads * best.keeper_size
+    best.memory = pool_take(NULL, size) if best.keeper_size <= LARGEST_POOLED_KEEPER else allocate(size)
     if not best.memory:
         return NO_MEMORY
     best.keepers = best.memory + flags_size
@@ -215,12 +226,62 @@ cdef void _offer_all(const Search* search, Keeper* keeper, const Tile* tile, bin
                 _offer_at(search, keeper, row, col, rows_are_vectors, dots[col - tile.first_col])
 
 
+cdef inline Py_ssize_t _guess_best(const int32_t* dots, const float* terms, Py_ssize_t count,
+                                   acl_test test) noexcept nogil:
+    """Where the best dot product seems to be, or -1. Each merit carries its place in its lowest bits, so that a plain
+    maximum finds both. The lanes let the loop be vectorised."""
+    cdef float[GUESS_LANES] best
+    cdef float merit
+    cdef int32_t bits
+    cdef int block, lane, place
+    for lane in range(GUESS_LANES):
+        best[lane] = -INFINITY
+    for block in range(min(count, <Py_ssize_t>GUESSED_AMONG) // GUESS_LANES):
+        for lane in range(GUESS_LANES):
+            place = block * GUESS_LANES + lane
+            merit = <float>dots[place]
+            if test == ACL_TEST_SQUARED:
+                merit = merit * fabsf(merit) / terms[place]
+            else:
+                merit = merit + terms[place] if test == ACL_TEST_PLUS else merit * terms[place]
+            memcpy(&bits, &merit, 4)
+            bits = bits & -GUESSED_AMONG | place
+            memcpy(&merit, &bits, 4)
+            best[lane] = merit if merit > best[lane] else best[lane]
+    merit = -INFINITY
+    for lane in range(GUESS_LANES):
+        merit = best[lane] if best[lane] > merit else merit
+    memcpy(&bits, &merit, 4)
+    return bits & (GUESSED_AMONG - 1) if merit > -INFINITY else -1
+
+
+cdef void _offer_guesses(const Search* search, Keeper* keeper, const Tile* tile) noexcept nogil:
+    """For k = 1, where the rows are queries. A query without a bar would let its whole row through the sieve, so it is
+    first offered the likeliest vector. A heap of one is none the worse for being offered that again."""
+    cdef const float* terms = &keeper.terms[tile.first_col - keeper.first]
+    cdef const int32_t* dots
+    cdef Py_ssize_t row, col
+    for row in range(tile.rows):
+        if keeper.heaps[tile.first_row + row].count:
+            continue
+        dots = <const int32_t*>(tile.data + row * tile.stride)
+        if search.metric == COSINE:  # A constant test lets the loop be vectorised.
+            col = _guess_best(dots, terms, tile.cols, ACL_TEST_SQUARED)
+        elif search.metric == L2:
+            col = _guess_best(dots, terms, tile.cols, ACL_TEST_PLUS)
+        else:
+            col = _guess_best(dots, terms, tile.cols, ACL_TEST_TIMES)
+        if col >= 0:
+            _offer(search, keeper, tile.first_row + row, tile.first_col + col, dots[col])
+
+
 cdef void _offer_sifted(const Search* search, Keeper* keeper, const Tile* tile, bint rows_are_vectors) noexcept nogil:
     cdef Py_ssize_t first_vector = tile.first_row if rows_are_vectors else tile.first_col
     cdef Py_ssize_t first_query = tile.first_col if rows_are_vectors else tile.first_row
     cdef acl_sieve sieve = acl_sieve(
         test=test_of(search.metric), terms_by_row=rows_are_vectors, sums=tile.data, stride=tile.stride, row=0,
-        rows=tile.rows, cols=tile.cols, terms=&keeper.terms[first_vector - keeper.first], bars=keeper.bars + first_query,
+        rows=tile.rows, cols=tile.cols, terms=&keeper.terms[first_vector - keeper.first],
+        bars=keeper.bars + first_query,
     )
     cdef Py_ssize_t count = machine().isa.loops.sift(&sieve, keeper.found)
     cdef const int32_t* dots
@@ -242,8 +303,10 @@ cdef bint _take_piece(const Search* search, Keeper* keeper, const Tile* tile, bi
         return False
     if are_wide(&search.corpus):
         _offer_all(search, keeper, tile, rows_are_vectors)
-    else:
-        _offer_sifted(search, keeper, tile, rows_are_vectors)
+        return True
+    if search.k == 1 and not rows_are_vectors:
+        _offer_guesses(search, keeper, tile)
+    _offer_sifted(search, keeper, tile, rows_are_vectors)
     return True
 
 
@@ -283,3 +346,10 @@ cdef void best_init(Best* best, const Search* search, bint corpus_is_a) noexcept
     best.search = search
     best.corpus_is_a = corpus_is_a
     best.memory = NULL
+
+
+cdef void best_free(Best* best) noexcept nogil:
+    if best.memory and best.keeper_size <= LARGEST_POOLED_KEEPER:
+        pool_return(NULL, best.memory)
+    else:
+        deallocate(best.memory)

@@ -11,7 +11,7 @@ cdef struct Heap:
     Py_ssize_t count
 
 
-cdef inline bint _is_worse(Hit one, Hit other) noexcept nogil:
+cdef inline bint is_worse(Hit one, Hit other) noexcept nogil:
     """A tie goes to the lower index. It has no branch, since none could be predicted."""
     return one.key < other.key + (one.index > other.index)
 
@@ -21,8 +21,8 @@ cdef inline void _replace_root(Hit* hits, Py_ssize_t count, Hit hit) noexcept no
     cdef Py_ssize_t child = 1
     while child < count:
         if child + 1 < count:
-            child += _is_worse(hits[child + 1], hits[child])
-        if not _is_worse(hits[child], hit):
+            child += is_worse(hits[child + 1], hits[child])
+        if not is_worse(hits[child], hit):
             break
         hits[place] = hits[child]
         place = child
@@ -34,20 +34,13 @@ cdef inline bint heap_offer(Heap* heap, Py_ssize_t k, Hit hit) noexcept nogil:
     """Returns whether it entered."""
     cdef Py_ssize_t place = heap.count
     if place == k:
-        if not _is_worse(heap.hits[0], hit):
+        if not is_worse(heap.hits[0], hit):
             return False
         _replace_root(heap.hits, k, hit)
         return True
-    while place and _is_worse(hit, heap.hits[(place - 1) // 2]):
+    while place and is_worse(hit, heap.hits[(place - 1) // 2]):
         heap.hits[place] = heap.hits[(place - 1) // 2]
         place = (place - 1) // 2
     heap.hits[place] = hit
     heap.count += 1
     return True
-
-
-cdef inline Hit heap_take_worst(Heap* heap) noexcept nogil:
-    cdef Hit worst = heap.hits[0]
-    heap.count -= 1
-    _replace_root(heap.hits, heap.count, heap.hits[heap.count])
-    return worst

@@ -2,18 +2,18 @@
 
 from libc.string cimport memcpy
 
-from acl_py._engine._best cimport Best, best_heap, best_init
-from acl_py._engine._heap cimport Heap, Hit, heap_offer, heap_take_worst
+from acl_py._engine._best cimport Best, best_free, best_heap, best_init
+from acl_py._engine._heap cimport Heap, Hit, heap_offer
 from acl_py._engine._pack cimport packed_create, packed_free
 from acl_py._engine._product cimport A, B, Packed, Product, product_init, transposed
 from acl_py._engine._routes cimport MOST_VECTORS
 from acl_py._engine._run cimport Options, plain_options, run_product
 from acl_py._engine._scores cimport store_score
+from acl_py._engine._sort cimport sort_hits
 from acl_py._engine._vectors cimport are_wide
 from acl_py._ukernels._isa cimport machine
 from acl_py.runtime._crew cimport Crew, crew_dismiss, crew_fail, crew_hire, crew_stopped, threads_worth
 from acl_py.runtime._integers cimport ceil_div, share_start
-from acl_py.runtime._memory cimport deallocate
 from acl_py.runtime._scheduler cimport DYNAMIC, schedule_window
 from acl_py.runtime._status cimport INVALID_ARGUMENT, OK
 from acl_py.runtime._threads cimport default_threads
@@ -51,7 +51,7 @@ cdef inline bint _stopped(Sorting* sorting, Py_ssize_t step, int thread_id) noex
 
 
 cdef bint _sort_query(Sorting* sorting, Py_ssize_t query, int thread_id) noexcept nogil:
-    """Merge the threads' heaps into the first, and empty that into the results. Returns whether the sort goes on."""
+    """Merge the threads' heaps into the first, and sort that into the results. Returns whether the sort goes on."""
     cdef const Search* search = sorting.best.search
     cdef Heap* heap = best_heap(sorting.best, 0, query)
     cdef const Heap* other
@@ -59,7 +59,6 @@ cdef bint _sort_query(Sorting* sorting, Py_ssize_t query, int thread_id) noexcep
     cdef char* indices = search.indices.data + query * search.indices.row_stride
     cdef Py_ssize_t i
     cdef int thread
-    cdef Hit hit
     for thread in range(1, sorting.best.threads):
         other = best_heap(sorting.best, thread, query)
         if not other:
@@ -70,11 +69,15 @@ cdef bint _sort_query(Sorting* sorting, Py_ssize_t query, int thread_id) noexcep
             heap_offer(heap, search.k, other.hits[i])
     if heap.count < search.k:  # One of the user's threads has changed the mask.
         crew_fail(&sorting.crew, INVALID_ARGUMENT)
-    while heap.count and not _stopped(sorting, heap.count, thread_id):
-        hit = heap_take_worst(heap)
-        store_score(search.metric, hit.key, scores + heap.count * search.scores.col_stride)
-        memcpy(indices + heap.count * search.indices.col_stride, &hit.index, 8)
-    return not crew_stopped(&sorting.crew, thread_id)
+        return False
+    if not sort_hits(heap.hits, heap.count, &sorting.crew, thread_id):
+        return False
+    for i in range(heap.count):
+        if _stopped(sorting, query * search.k + i, thread_id):
+            return False
+        store_score(search.metric, heap.hits[i].key, scores + i * search.scores.col_stride)
+        memcpy(indices + i * search.indices.col_stride, &heap.hits[i].index, 8)
+    return True
 
 
 cdef void _sort_window(void* sorting, const Extent* window, int thread_id, int team_size) noexcept nogil:
@@ -140,9 +143,9 @@ cdef Status _search_group(const Search* search, const Options* options) noexcept
         status = _multiply(&best, &search.corpus, &search.queries, options)
     else:
         status = _multiply(&best, &search.queries, &search.corpus, options)
-    if status == OK:
+    if status == OK and best.memory:  # A product that is only being explained never begins its sink.
         status = _sort(&best, options)
-    deallocate(best.memory)
+    best_free(&best)
     return status
 
 
@@ -150,7 +153,8 @@ cdef Py_ssize_t _count_groups(const Search* search, int threads) noexcept nogil:
     if search.queries.count <= FEWEST_QUERIES:
         return search.queries.count > 0
     # What else a thread keeps for a query takes about as much as two hits.
-    cdef double query_size = <double>(search.k + 2) * sizeof(Hit) * (threads or default_threads()) + search.queries.depth
+    cdef double query_size = <double>(search.k + 2) * sizeof(Hit) * (threads or default_threads())
+    query_size += search.queries.depth
     return ceil_div(search.queries.count, max(<Py_ssize_t>(_room(threads) / query_size), <Py_ssize_t>FEWEST_QUERIES))
 
 

@@ -14,7 +14,8 @@ cdef enum:
     DEPTH_AT_ONCE = 32768  # Up to here a sum of squares fits int32.
 
 
-cdef void _add_plain_squares(const Vectors* vectors, Py_ssize_t first, Py_ssize_t count, int64_t* totals) noexcept nogil:
+cdef void _add_plain_squares(const Vectors* vectors, Py_ssize_t first, Py_ssize_t count,
+                             int64_t* totals) noexcept nogil:
     """For up to LINES_AT_ONCE vectors."""
     cdef View rows = vectors.rows
     cdef acl_source source = acl_source(rows.data + first * rows.row_stride, count, 0, rows.row_stride,
@@ -54,7 +55,8 @@ cdef void _find_panel_squares(const Packed* packed, Py_ssize_t panel, int64_t* t
             totals[i] += 256 * packed.sums[panel * method.nr + i] + 128 * 128 * packed.k
 
 
-cdef void _find_packed_squares(const Packed* packed, Py_ssize_t first, Py_ssize_t count, int64_t* squares) noexcept nogil:
+cdef void _find_packed_squares(const Packed* packed, Py_ssize_t first, Py_ssize_t count,
+                               int64_t* squares) noexcept nogil:
     cdef int64_t[<int>ACL_MAX_NR] totals
     cdef Py_ssize_t width = packed.method.nr
     cdef Py_ssize_t panel, col
