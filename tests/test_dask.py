@@ -8,6 +8,7 @@ import time
 import numpy as np
 import oracle
 import pytest
+from index_oracle import Ranking
 from oracle import assert_same, full_range
 from support import require_module, run_python
 
@@ -215,6 +216,21 @@ def test_a_search_on_the_cluster(client, rng):
     assert_same(indices, expected[1], np.int64)
 
 
+@pytest.mark.parametrize(("metric", "dtype"), [("dot", "f4"), ("cosine", "f2"), ("l2", "f8")])
+def test_a_search_of_floats_on_the_cluster(client, rng, metric, dtype):
+    queries, corpus = (np.round(rng.standard_normal((count, 14))).astype(dtype) for count in (7, 900))
+    where = rng.random(900) < 0.7
+    lazy = topk(chunked(rng, queries), da.from_array(corpus, chunks=(200, 9)), 8, metric=metric, where=where)
+    Ranking(queries, corpus, metric, where).check_search(client.gather(client.compute(list(lazy))), 8)
+
+
+def test_a_nan_in_a_chunk_names_its_row():
+    corpus = np.ones((9, 4))
+    corpus[7, 1] = np.nan
+    with pytest.raises(ValueError, match=r"chunk of corpus that starts at row 6, .* row 1 holds NaN"):
+        computed(topk(np.ones(4), da.from_array(corpus, chunks=3), 2)[1])
+
+
 @pytest.mark.parametrize("kind", ["dot", "scaled", "cosine", "l2"])
 @pytest.mark.parametrize(("shape", "k"), [((5, 4), 9), ((4,), 30), ((0, 4), 2), ((3, 0), 2)])
 def test_a_search_of_any_chunks_breaks_ties_alike(rng, kind, shape, k):
@@ -244,7 +260,10 @@ def test_a_bad_search():
     for changes, error, message in [
         ({"k": 10}, ValueError, "k must not exceed the 9 vectors of corpus"),
         ({"where": where}, ValueError, "k must not exceed the 3 vectors that where selects"),
-        ({"corpus": corpus.astype(float)}, TypeError, "corpus must be int8 or uint8"),
+        ({"corpus": corpus.astype(float)}, TypeError, "queries must hold floating-point numbers"),
+        ({"corpus": corpus.astype(np.int16)}, TypeError, "corpus must be int8 or uint8"),
+        ({"queries": np.ones(4), "corpus": corpus / 2, "corpus_scale": 2}, ValueError, "only with an 8-bit corpus"),
+        ({"queries": np.ones(4), "corpus": corpus / 2, "k": 10}, ValueError, "k must not exceed the 9 vectors"),
         ({"corpus_scale": da.ones(8)}, ValueError, r"corpus_scale must have shape \(9,\)"),
         ({"threads": 0}, ValueError, "threads"),
         ({"threads": [2]}, TypeError, "threads"),

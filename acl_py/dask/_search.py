@@ -7,9 +7,11 @@ import dask.array as da
 import numpy as np
 from numpy.typing import NDArray
 
+from acl_py._bind._arrays import read_array
 from acl_py._bind._packed_matrix import PackedMatrix
-from acl_py._bind._search_arguments import read_search, too_few_selected
+from acl_py._bind._search_arguments import read_float_search, read_search, too_few_selected
 from acl_py.dask._arrays import as_lazy, stand_in
+from acl_py.functions._index import Index
 from acl_py.functions._topk import topk as topk_in_memory
 from acl_py.runtime._threads import read_threads
 
@@ -18,6 +20,20 @@ Hits: TypeAlias = NDArray[np.void]  # a score and an index, for each query and r
 
 _FAN_IN = 16
 _NO_HIT = -1  # the index that pads the hits of a chunk with fewer than k candidates
+
+
+def _holds_floats(corpus: Any) -> bool:
+    """A packed matrix is searched only if it is of 8 bits."""
+    if isinstance(corpus, PackedMatrix):
+        return False
+    return corpus.dtype.kind in "fV" and not np.can_cast(corpus.dtype, np.int64)  # bfloat16 is of kind "V".
+
+
+def _index_of_chunk(corpus: NDArray[Any], start: int, metric: Metric) -> Index:
+    try:
+        return Index(corpus, metric=metric)
+    except ValueError as error:
+        raise ValueError(f"in the chunk of corpus that starts at row {start}, {error}") from None
 
 
 def _search_chunk(
@@ -34,11 +50,17 @@ def _search_chunk(
 ) -> Hits:
     """The result has a first axis that stands for D, so that Dask passes blocks as they are."""
     hits = np.full((1, len(queries), k), _NO_HIT, hit)
-    if found := min(k, len(corpus) if where is None else int(np.count_nonzero(where))):
+    found = min(k, len(corpus) if where is None else int(np.count_nonzero(where)))
+    if not found:
+        return hits
+    if _holds_floats(corpus):
+        index = _index_of_chunk(corpus, start.item(), metric)
+        scores, indices = index.search(queries, found, where=where, threads=threads)
+    else:
         scores, indices = topk_in_memory(
             queries, corpus, found, metric=metric, corpus_scale=corpus_scale, where=where, threads=threads
         )
-        hits["score"][0, :, :found], hits["index"][0, :, :found] = scores, indices + start
+    hits["score"][0, :, :found], hits["index"][0, :, :found] = scores, indices + start
     return hits
 
 
@@ -83,11 +105,15 @@ def topk(
 ) -> tuple[da.Array, da.Array]:
     """Return lazy Dask arrays `(scores, indices)`, equal to `acl_py.topk` of the same arguments.
 
+    For a corpus of floats they equal `acl_py.Index(corpus, metric=metric).search(queries, k, where=where)`.
     Any of the arrays may be a Dask array. Compute the two together, with `dask.compute`. `threads` is for each task.
     """
     threads = read_threads(threads)
     given = {"queries": queries, "corpus": corpus, "corpus_scale": corpus_scale, "where": where}
-    read = read_search(k=k, metric=metric, **{name: stand_in(name, value) for name, value in given.items()})
+    outlines = {name: stand_in(name, value) for name, value in given.items()}
+    if not isinstance(corpus, PackedMatrix):
+        outlines["corpus"] = read_array("corpus", outlines["corpus"])
+    read = (read_float_search if _holds_floats(outlines["corpus"]) else read_search)(k=k, metric=metric, **outlines)
     k, hit = read.k, np.dtype([("score", read.score_dtype), ("index", np.int64)])
     if isinstance(where, np.ndarray) and (selected := int(np.count_nonzero(where))) < k:
         raise too_few_selected(k, selected)

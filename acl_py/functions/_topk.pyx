@@ -3,7 +3,7 @@
 import numpy as np
 
 from acl_py._bind import _slabs
-from acl_py._bind._search_arguments import read_search, too_few_selected
+from acl_py._bind._search_arguments import count_selected, read_search, too_few_selected
 
 cimport numpy as cnp
 
@@ -57,7 +57,7 @@ def topk(queries, corpus, k, *, metric="dot", corpus_scale=None, where=None, thr
     with nogil:
         status = run_search(&search, thread_count, True)
     if status == INVALID_ARGUMENT:
-        raise too_few_selected(k, sum([np.count_nonzero(where[slab]) for slab in _slabs.slabs(where.shape)]))
+        raise too_few_selected(k, count_selected(where))
     if status == NOT_FINITE:
         raise ValueError("corpus_scale must be finite in float32, but holds NaN or inf")
     raise_for(status)
