@@ -13,6 +13,8 @@ from acl_py._engine._parts cimport Part, Rectangle, depths_of, next_rectangle, p
 from acl_py._engine._plan cimport ANY_ROUTE, BATCHES, RING, TINY, Plan, Wishes, make_plan
 from acl_py._engine._product cimport INT8, A, B, Product, Sink, Tile, View, product_init
 from acl_py._engine._run cimport Options, plain_options, run_product
+from acl_py._engine.attention cimport _call as attention_call
+from acl_py._engine.attention cimport _plan as attention_plan
 from acl_py._ukernels._contract cimport (
     ACL_SLACK,
     a_bytes,
@@ -248,6 +250,20 @@ def discard_product(a, PackedMatrix b not None, int threads):
     with nogil:
         status = run_product(&product, &options)
     raise_for(status)
+
+
+def attention_route(q, v, int threads):
+    """What threads take, if they share attention with these queries and values: "heads", "tiles" or "pages"."""
+    cdef attention_call.Sequence sequence
+    cdef attention_call.Attention call
+    cdef attention_plan.Plan plan
+    memset(&sequence, 0, sizeof(sequence))
+    memset(&call, 0, sizeof(call))
+    call.sequences, call.sequence_count = &sequence, 1
+    call.heads, sequence.queries, call.key_size = q.shape
+    call.kv_heads, sequence.new_keys, call.value_size = v.shape
+    attention_plan.plan_attention(&plan, &call, threads)
+    return ("heads", "tiles", "pages")[<int>plan.route]
 
 
 def read_memory(array, Py_ssize_t streams):

@@ -8,6 +8,7 @@ from operators import operator_oracle as oracle
 from operators.operator_oracle import assert_same_bits, heads
 
 from acl_py import attention
+from acl_py._inspect import attention_route
 
 F32 = np.float32
 
@@ -106,17 +107,17 @@ def test_a_query_does_not_depend_on_the_others(isa, rng):
 
 
 @pytest.mark.parametrize(
-    "shape",
+    ("route", "shape"),
     [
-        {"heads": 24, "kv_heads": 24, "queries": 40, "keys": 140},
-        {"heads": 2, "kv_heads": 1, "queries": 300, "keys": 300},
-        {"heads": 3, "kv_heads": 1, "queries": 1, "keys": 3000},
-        {"heads": 1, "kv_heads": 1, "queries": 30, "keys": 1000},
+        ("heads", {"heads": 24, "kv_heads": 24, "queries": 40, "keys": 140}),
+        ("tiles", {"heads": 2, "kv_heads": 1, "queries": 300, "keys": 300}),
+        ("pages", {"heads": 3, "kv_heads": 1, "queries": 1, "keys": 3000}),
+        ("pages", {"heads": 1, "kv_heads": 1, "queries": 30, "keys": 1000}),
     ],
-    ids=["threads take heads", "or tiles", "or the pages of one tile", "or of two"],
 )
-def test_threads_change_no_bit(isa, rng, shape):
+def test_threads_change_no_bit(isa, rng, route, shape):
     q, k, v = heads(rng, **shape)
+    assert {attention_route(q, v, threads) for threads in (2, 3, 8)} == {route}
     mask = np.arange(k.shape[1]) % 500 < 200  # This hides some pages altogether.
     for options in {}, {"causal": True, "mask": mask}:
         expected = attention(q, k, v, threads=1, **options)

@@ -7,9 +7,10 @@ cimport numpy as cnp
 from libc.stdint cimport int32_t
 
 from acl_py._bind._arguments cimport set_activation
-from acl_py._bind._arrays cimport as_output, overlap
+from acl_py._bind._arrays cimport overlap
+from acl_py._bind._float_arrays cimport OTHER_TYPE, are_finite, as_float32_output, float_type, new_float32, rows_of
 from acl_py._bind._packed_matrix cimport PackedMatrix
-from acl_py._engine._floats cimport BFLOAT, DOUBLE, HALF, SINGLE, Floats, FloatType
+from acl_py._engine._floats cimport SINGLE, Floats
 from acl_py._engine._layer cimport run_layer_releasing_gil
 from acl_py._engine._product cimport MAX_AXES, UINT8, Product, View, product_init
 from acl_py._engine._rules cimport Extremes, extremes_of, needs_wide, range_of
@@ -25,59 +26,20 @@ from acl_py.runtime._floats import StandardFloats
 
 cnp.import_array()
 
-cdef enum:
-    OTHER_TYPE = -1
 
-
-cdef int _float_type(cnp.ndarray array) except -2:
-    cdef int kind = cnp.PyArray_TYPE(array)
-    if not cnp.PyArray_ISNOTSWAPPED(array):
-        return OTHER_TYPE
-    if kind == cnp.NPY_FLOAT32 or kind == cnp.NPY_FLOAT64 or kind == cnp.NPY_FLOAT16:
-        return SINGLE if kind == cnp.NPY_FLOAT32 else DOUBLE if kind == cnp.NPY_FLOAT64 else HALF
-    return BFLOAT if array.dtype.type.__name__ == "bfloat16" else OTHER_TYPE
-
-
-cdef Floats _rows_of(cnp.ndarray array, int type) noexcept:
-    cdef int last = array.ndim - 1, axis
-    cdef Floats x = Floats(array.data, <FloatType>type, 1, 0, array.strides[last], 0, <Py_ssize_t*>array.shape,
-                           <Py_ssize_t*>array.strides)
-    for axis in range(last - 1, -1, -1):
-        if x.rows == 1:
-            x.row_stride = array.strides[axis]
-        elif array.shape[axis] != 1 and array.strides[axis] != x.rows * x.row_stride:
-            x.axes = last
-        x.rows *= array.shape[axis]
-    return x
-
-
-cdef cnp.ndarray _new_result(cnp.ndarray x, Py_ssize_t outputs):
+cdef cnp.ndarray _result_for(cnp.ndarray x, Py_ssize_t outputs, out):
     cdef cnp.npy_intp[<int>MAX_AXES] shape
     cdef int axis
     for axis in range(x.ndim):
         shape[axis] = x.shape[axis] if axis + 1 < x.ndim else outputs
-    try:
-        return cnp.PyArray_EMPTY(x.ndim, shape, cnp.NPY_FLOAT32, False)
-    except ValueError:
-        raise MemoryError(f"a result of shape {(*(<object>x).shape[:-1], outputs)} is too large to hold") from None
-
-
-cdef cnp.ndarray _checked_result(out, cnp.ndarray x, Py_ssize_t outputs):
-    cdef cnp.ndarray array = as_output("out", out)
-    cdef int last = x.ndim - 1
-    if _float_type(array) != SINGLE:
-        raise TypeError(f"out must have dtype float32, not {array.dtype}")
-    if array.ndim != x.ndim or array.shape[last] != outputs or not cnp.PyArray_CompareLists(array.shape, x.shape, last):
-        raise ValueError(f"out must have shape {(*(<object>x).shape[:-1], outputs)}, not {(<object>array).shape}")
-    return array
+    return new_float32(x.ndim, shape) if out is None else as_float32_output("out", out, x.ndim, shape)
 
 
 def refusal(str name, x):
     """The error for floats that could not be rounded."""
-    for slab in _slabs.slabs(x.shape):
-        if not np.isfinite(_slabs.contiguous(x[slab], np.float32)).all():
-            return ValueError(f"{name} holds NaN or infinity in float32, which cannot be quantized")
-    return ValueError(f"the range of {name} overflows float32")
+    if are_finite(x):
+        return ValueError(f"the range of {name} overflows float32")
+    return ValueError(f"{name} holds NaN or infinity in float32, which cannot be quantized")
 
 
 @cython.final
@@ -136,15 +98,15 @@ cdef class LinearCall:
         cdef cnp.ndarray real = x if is_ready else _values.float_array("x", x)
         if real.ndim == 0 or real.shape[real.ndim - 1] != inputs:
             raise ValueError(f"x must end in an axis of length {inputs}, not shape {(<object>real).shape}")
-        cdef cnp.ndarray result = _new_result(real, outputs) if out is None else _checked_result(out, real, outputs)
-        cdef Floats target = _rows_of(result, SINGLE)
+        cdef cnp.ndarray result = _result_for(real, outputs, out)
+        cdef Floats target = rows_of(result, SINGLE)
         if target.axes:
             _slabs.copy_into(result, self.run(real, None, threads))
             return out
-        cdef int type = _float_type(real)
+        cdef int type = float_type(real)
         if type == OTHER_TYPE or (out is not None and overlap(real, result)):
             real, type = _slabs.copied(real, np.float32), SINGLE
-        cdef Floats rows = _rows_of(real, type)
+        cdef Floats rows = rows_of(real, type)
         cdef Status status = run_layer_releasing_gil(
             &self.layer, &rows, View(result.data, target.row_stride, target.col_stride), &options
         )
