@@ -10,10 +10,13 @@ from acl_py.functions._linear._layer import checked_bits
 from acl_py.torch import _survey
 from acl_py.torch._modules import Linear
 
-INCLUDABLE = ("embedding",)
+INCLUDABLE = ("attention", "embedding")
 # Packing pads a table's rows to about this many, so a shorter one would hardly shrink. T5 and MPNet keep their
 # attention biases in such tables, and look up every pair of tokens.
 _SHORT_TABLE = 32
+# transformers' name for a table of sines. In Whisper they dwarf the sound that they are added to, so rounding them
+# costs five times the error of all its layers together.
+_SINES = "embed_positions"
 
 
 class Options(NamedTuple):
@@ -103,7 +106,8 @@ class Choice:
         taken = {tensor for module in others for tensor in module.parameters(recurse=False)}
         tables = {}
         for name, module in self.embeddings.items():
-            if module.weight not in taken and module.num_embeddings > _SHORT_TABLE and not self._reason_to_leave(name):
+            is_worth_it = module.num_embeddings > _SHORT_TABLE and not name.endswith(_SINES)
+            if is_worth_it and module.weight not in taken and not self._reason_to_leave(name):
                 tables[name] = module
                 taken.add(module.weight)
         return tables

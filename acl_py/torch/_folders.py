@@ -16,7 +16,8 @@ from acl_py.torch._replace import QUANT_METHOD, pretrained_models
 def _read_pretrained(folder: Path, model: Any) -> Parts:
     """transformers does the work, since it knows the shards, the renamed tensors and the buffers that files omit."""
     config = type(model.config).from_pretrained(folder)
-    config.quantization_config = {"quant_method": QUANT_METHOD}  # The first release did not write this.
+    if getattr(config, "quantization_config", None) is None:  # The first release did not write this.
+        config.quantization_config = {"quant_method": QUANT_METHOD}
     try:
         with torch.device("cpu"):
             loaded, found = type(model).from_pretrained(folder, config=config, output_loading_info=True)

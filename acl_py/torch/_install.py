@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 import acl_py
-from acl_py.torch import _survey
+from acl_py.torch import _attention_switch, _survey
 from acl_py.torch._modules import Embedding, Linear, check_shape
 from acl_py.torch._replace import replace
 
@@ -150,9 +150,11 @@ def install(model: nn.Module, parts: Parts) -> None:
             raise ValueError(f"it lacks a quantized {name}.weight")
     changes = _rotary_changes(modules, unused)
     changes += _new_tensors(modules, new, unused)
+    users_of_attention = _attention_switch.take_markers(model, unused)
     if unused:
         raise ValueError(f"it holds {next(iter(unused))}, which the model lacks")
     replace(model, new, {})
     for owner, attribute, tensor in changes:
         setattr(owner, attribute, tensor)
+    _attention_switch.switch(model, users_of_attention)
     model.eval()

@@ -5,16 +5,15 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.autograd import forward_ad
 from torch.compiler import is_compiling, is_dynamo_compiling
 
 import acl_py
 from acl_py.torch import _handles, _operators
-from acl_py.torch._tracing import graph_may_outlive_model, is_eager
+from acl_py.torch._tracing import graph_may_outlive_model, has_tangent, is_eager
 from acl_py.torch._weight import READ_ONLY, ReadOnly, has_same_values
 
 LAYER_PREFIX = "layer."  # of a layer's arrays in a state_dict
-SIZE_BUFFER = "_size"
+SIZE_BUFFERS = ("_first_byte", "_other_bytes")
 
 
 def _stand_in(dtype: torch.dtype) -> Tensor:
@@ -57,9 +56,11 @@ class Linear(_ReadOnlyWeights):
         self._layer = layer
         self._name, self._handle = _handles.register(layer)
         self._bias = None if layer._bias is None else torch.from_numpy(layer._bias.copy())
-        # One byte, repeated: code that adds up a model's tensors then finds the layer's true size.
-        size = torch.zeros(1, dtype=torch.uint8, device="cpu").expand(layer.nbytes)
-        self.register_buffer(SIZE_BUFFER, size, persistent=False)
+        # One byte, repeated: code that adds up a model's tensors then finds the layer's true size. The byte is also a
+        # buffer by itself, since torch.export warns of a view whose base it cannot find.
+        byte = torch.zeros(1, dtype=torch.uint8, device="cpu")
+        for name, tensor in zip(SIZE_BUFFERS, [byte, byte.expand(max(layer.nbytes - 1, 0))], strict=True):
+            self.register_buffer(name, tensor, persistent=False)
         self._set_label(self._label)
 
     def _set_label(self, label: str | None) -> None:
@@ -104,7 +105,7 @@ class Linear(_ReadOnlyWeights):
         if isinstance(input, Tensor) and input.is_nested:
             return self._forward_nested(input)
         if is_eager(input):
-            if forward_ad.unpack_dual(input).tangent is not None:
+            if has_tangent(input):
                 raise RuntimeError(_operators.NO_GRADIENTS)
             if input.is_cpu and not input.requires_grad:
                 return _operators.run_linear(self._layer, input)

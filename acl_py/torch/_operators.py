@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 import acl_py
@@ -22,7 +23,7 @@ def threads() -> int | None:
     OpenMP cannot pass it on: a wheel has its own copy of that runtime, and each new thread starts without the limit.
     """
     limit = torch.get_num_threads()
-    return limit if limit < acl_py.get_num_threads() else None
+    return limit if limit == 1 or limit < acl_py.get_num_threads() else None
 
 
 def _culprit(layer: acl_py.Linear, x: Tensor) -> str:
@@ -55,6 +56,37 @@ def run_look_up(layer: acl_py.Linear, rows: Tensor) -> Tensor:
     return torch.from_numpy(layer.dequantize(indices))
 
 
+def _array(tensor: Tensor) -> NDArray[Any]:
+    tensor = tensor.detach()
+    return (tensor if tensor.dtype in (torch.float32, torch.bool) else tensor.float()).numpy()
+
+
+def run_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool, scale: float | None) -> Tensor:
+    """The result has its tokens before its heads, which is how the next layer reads it."""
+    result = torch.empty(_attention_shape(q, v), dtype=torch.float32, device="cpu")
+    acl_py.attention(
+        _array(q),
+        _array(k),
+        _array(v),
+        mask=None if mask is None else _array(mask),
+        causal=causal,
+        scale=scale,
+        out=result.numpy().swapaxes(1, 2),
+        threads=threads(),
+    )
+    return result.type(q.dtype)
+
+
+def _attention_shape(q: Tensor, v: Tensor) -> tuple[int, ...]:
+    batch, heads, tokens, _ = q.shape
+    return batch, tokens, heads, v.shape[-1]
+
+
+@torch.library.custom_op("acl_py::attention", mutates_args=(), device_types="cpu")
+def attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool, scale: float | None) -> Tensor:
+    return run_attention(q, k, v, mask, causal, scale)
+
+
 @torch.library.custom_op("acl_py::linear", mutates_args=(), device_types="cpu")
 def linear(x: Tensor, handle: Tensor, out_features: int) -> Tensor:
     return run_linear(layer_of(handle), x.detach().resolve_neg())
@@ -79,6 +111,17 @@ def _keep_width(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.in_features = inputs[0].shape[-1]
 
 
+def _keep_shapes(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.shapes = [each.shape if isinstance(each, Tensor) and each.is_floating_point() else None for each in inputs]
+
+
+def _refuse_gradients(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    refusal = _no_gradient(gradient, 1).sum()
+    return tuple(None if shape is None else refusal.expand(shape) for shape in ctx.shapes)
+
+
+attention.register_fake(lambda q, k, v, mask, causal, scale: q.new_empty(_attention_shape(q, v)))
+attention.register_autograd(_refuse_gradients, setup_context=_keep_shapes)
 linear.register_fake(lambda x, handle, out_features: _with_last_axis(x, out_features))
 look_up.register_fake(lambda rows, handle, in_features: rows.new_empty((*rows.shape, in_features), dtype=torch.float32))
 _no_gradient.register_fake(_with_last_axis)

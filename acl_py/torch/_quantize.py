@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 import acl_py
-from acl_py.torch import _progress, _sample, _survey
+from acl_py.torch import _attention_switch, _progress, _sample, _survey
 from acl_py.torch._choice import Choice, checked_options
 from acl_py.torch._modules import Embedding, Linear
 from acl_py.torch._replace import replace
@@ -105,4 +105,6 @@ def quantize_(
         if module in new and name not in rows and _has_hooks(module)
     ]
     replace(model, {name: new[module] for name, module in choice.modules.items() if module in new}, options._asdict())
+    if "attention" in options.include:
+        notes += _attention_switch.switch_all(model)
     return Report._of(model, [rows[name] for name in names if name in rows], notes)

@@ -18,12 +18,14 @@ from transformers.quantizers.base import HfQuantizer
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
 import acl_py
-from acl_py.torch import _survey
+from acl_py.torch import _attention_switch, _survey
 from acl_py.torch._choice import Choice, Options, checked_options
 from acl_py.torch._install import install_layers
 from acl_py.torch._modules import LAYER_PREFIX
 from acl_py.torch._quantize import quantize_, quantized_layer
 from acl_py.torch._replace import QUANT_METHOD, forget_ties, pretrained_models
+
+_HAS_TRANSFORMERS_5 = int(transformers.__version__.partition(".")[0]) >= 5
 
 
 class Config(QuantizationConfigMixin):
@@ -82,7 +84,7 @@ class _Quantizer(HfQuantizer):
         return checked_options(config.bits, config.skip, config.include)
 
     def validate_environment(self, *args: Any, device_map: Any = None, **kwargs: Any) -> None:
-        if int(transformers.__version__.partition(".")[0]) < 5:
+        if not _HAS_TRANSFORMERS_5:
             raise ImportError(f"from_pretrained needs transformers 5 for acl_py, but has {transformers.__version__}")
         if isinstance(device_map, dict) and (others := {str(device) for device in device_map.values()} - {"cpu"}):
             raise ValueError(f"acl_py.torch runs only on the CPU, but device_map has {min(others)}")
@@ -150,6 +152,8 @@ class _Quantizer(HfQuantizer):
         install_layers(model, layers, biases)
         if not self.pre_quantized:
             quantize_(model, **self._options._asdict())
+        elif "attention" in self._options.include:
+            _attention_switch.switch_all(model)
 
     def is_serializable(self, *args: Any, **kwargs: Any) -> bool:
         return True
@@ -165,3 +169,5 @@ class _Quantizer(HfQuantizer):
 
 register_quantization_config(QUANT_METHOD)(Config)
 register_quantizer(QUANT_METHOD)(_Quantizer)
+if _HAS_TRANSFORMERS_5:
+    from acl_py.torch import _attention  # noqa: F401  (importing it registers it)

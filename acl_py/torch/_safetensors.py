@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 import acl_py
 from acl_py import _stored
-from acl_py.torch import _progress, _survey
+from acl_py.torch import _attention_switch, _progress, _survey
 from acl_py.torch._install import Parts
 from acl_py.torch._modules import LAYER_PREFIX, Embedding, Linear
 from acl_py.torch._writer import write_in_turn
@@ -32,7 +32,9 @@ def parts_of(model: nn.Module) -> Parts:
             look_ups[name] = module.table.layer
         elif isinstance(module, Linear) and name.rpartition(".")[0] not in look_ups:
             layers[name] = module.layer
-    return {**layers, **look_ups, **_survey.tensors_of(model)}
+    users = _attention_switch.users_of_attention(model)
+    markers = {_attention_switch.marker_of(name): torch.empty(0, device="cpu") for name in users}
+    return {**layers, **look_ups, **_survey.tensors_of(model), **markers}
 
 
 def _tensors(parts: Parts, names: Iterable[str]) -> Iterator[tuple[str, Tensor]]:

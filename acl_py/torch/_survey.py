@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from acl_py.torch._modules import SIZE_BUFFER, Embedding, Linear
+from acl_py.torch._modules import SIZE_BUFFERS, Embedding, Linear
 
 
 def check_model(model: object) -> None:
@@ -23,9 +23,8 @@ def own_tensors(module: nn.Module) -> dict[str, Tensor]:
         **dict(module.named_parameters(recurse=False, remove_duplicate=False)),
         **dict(module.named_buffers(recurse=False, remove_duplicate=False)),
     }
-    if isinstance(module, Linear):
-        del tensors[SIZE_BUFFER]
-    return tensors
+    left_out = SIZE_BUFFERS if isinstance(module, Linear) else ()
+    return {name: tensor for name, tensor in tensors.items() if name not in left_out}
 
 
 def tensors_of(model: nn.Module) -> dict[str, Tensor]:

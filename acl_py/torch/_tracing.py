@@ -1,11 +1,12 @@
 """Whether PyTorch is recording or redirecting operations.
 
-It has no public way to ask about two of its tools. If such a private name ever goes, calls take the dispatcher, which
-is slower but always right.
+For some of its tools it has no quick public way to ask. Each private name that is read instead has a default that makes
+calls slower but leaves them right, should the name ever go.
 """
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 from torch.jit import is_tracing  # type: ignore[attr-defined]
 from torch.overrides import has_torch_function_unary
@@ -17,6 +18,11 @@ _is_profiled = getattr(torch.autograd, "_profiler_enabled", lambda: True)
 def is_eager(x: Tensor) -> bool:
     """Whether nothing records or redirects operations on `x`, so that the slow dispatcher can be left out."""
     return not (is_compiling() or has_torch_function_unary(x) or is_tracing() or _is_transformed() or _is_profiled())
+
+
+def has_tangent(x: Tensor) -> bool:
+    """Whether a forward-mode gradient is asked for."""
+    return getattr(forward_ad, "_current_level", 0) >= 0 and forward_ad.unpack_dual(x).tangent is not None
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]

@@ -193,6 +193,11 @@ def test_included_embeddings_leave_no_large_float_table(name, tmp_path):
     assert torch.equal(output(load(build(name, seed=1), tmp_path / "model"), name), output(model, name))
 
 
+def test_a_table_of_sines_stays_in_float():
+    model = nn.ModuleDict({"embed_tokens": nn.Embedding(99, 8), "embed_positions": nn.Embedding(99, 8)})
+    assert [row.name for row in quantize_(model, include="embedding")] == ["embed_tokens"]
+
+
 def test_an_embedding_tied_to_a_float_layer_stays_in_float():
     model = build("gpt2")
     quantize_(model, skip="lm_head", include="embedding")
