@@ -13,6 +13,7 @@ from acl_py.runtime._integers cimport ceil_div, round_up
 
 cdef enum:
     VECTOR_BYTES = 16  # The copying loops move this much at once, so a shorter line costs as much.
+    WHOLE_ROWS = 128   # Rows of B with up to this many columns are read as if they followed on from each other.
     SMALL_CHUNK = 16   # The small route works on this many columns at a time.
 
 # A product's sizes and matrices, in one order or the other.
@@ -28,6 +29,7 @@ cdef struct Costs:
     double a_row         # Bringing in a row of A, and packing it.
     double a_row_again   # Reading that row again, for each further block of columns.
     double b_col         # Bringing in a column of B, and packing it, for each block of rows.
+    double b_block       # Starting on each row of a plain B, for each block.
     # It pays these in full.
     double batch
     double made_row      # The source making a row.
@@ -46,7 +48,7 @@ cdef inline double time_on_a(const Costs* costs, const Work* work) noexcept nogi
 
 
 cdef inline double time_on_b(const Costs* costs, const Work* work) noexcept nogil:
-    return work.row_blocks * work.cols * work.depth_share * costs.b_col
+    return work.row_blocks * work.depth_share * (work.cols * costs.b_col + work.col_blocks * costs.b_block)
 
 
 cdef inline double time_multiplying(const Costs* costs, const Work* work) noexcept nogil:
@@ -127,6 +129,9 @@ cdef inline Costs _costs_on_tiles(const Product* product, const Machine* machine
         costs.b_col = b_bytes(method, shape.k) * rates.read_b_byte
     else:
         costs.b_col = _packing_b_col(rates, shape, size)
+    # A block of a wide B whose rows are contiguous is read as a stretch of each.
+    cdef bint reads_stretches = not product.packed and shape.b.col_stride == size and shape.n > WHOLE_ROWS
+    costs.b_block = shape.k * rates.in_place_line if reads_stretches else 0
     costs.batch = rates.start_batch
     if not method.is_direct:
         costs.row_visit = rates.panel_row
@@ -147,6 +152,7 @@ cdef inline Costs _costs_if_small(const Product* product, const Machine* machine
     costs.made_row = 0
     costs.a_row = costs.a_row_again = shape.k * _moving(rates, shape.m, shape.k, 1, shape.a, rates.small_a_byte)
     costs.b_col = b_depth * _moving(rates, b_depth, shape.n, 1, shape.b, rates.small_b_byte)
+    costs.b_block = 0
     costs.batch = rates.small_batch
     costs.row_visit = 0 if shape.a.row_stride == shape.k else rates.small_spaced_row
     costs.output = _output(product, rates, shape, True)
@@ -169,6 +175,7 @@ cdef inline Costs _costs_in_place(
     costs.made_row = 0
     costs.a_row = costs.a_row_again = line if matrix_is_a else vector
     costs.b_col = vector if matrix_is_a else line
+    costs.b_block = 0
     costs.batch = rates.start_batch
     costs.row_visit = 0
     costs.output = rates.merge_output

@@ -1,6 +1,16 @@
 # Whether a product is better off without the tiles, and whether it is better off transposed.
+from libc.math cimport INFINITY
+
 from acl_py._engine._costs cimport Costs, Shape, Work, costs_of, shape_of, swapped_shape, time_of
-from acl_py._engine._plan cimport GRID, MATRIX_TIMES_VECTORS, SMALL, VECTORS_TIMES_MATRIX, Route, is_in_place
+from acl_py._engine._plan cimport (
+    ANY_ROUTE,
+    GRID,
+    MATRIX_TIMES_VECTORS,
+    SMALL,
+    VECTORS_TIMES_MATRIX,
+    Route,
+    is_in_place,
+)
 from acl_py._engine._product cimport A_ZERO, B_ZERO, FLOAT32, Product, View, size_of, transposed, varies
 from acl_py._engine._rules cimport plain_method
 from acl_py._ukernels._contract cimport ACL_SMALL_DEPTH
@@ -58,34 +68,57 @@ cdef inline bint _is_few_dots(const Shape* shape) noexcept nogil:
     return <double>shape.m * shape.n <= MOST_DOTS and <double>shape.m * shape.n * shape.k <= MOST_DOT_WORK
 
 
-cdef inline Route choose_route(const Product* product, const Machine* machine) noexcept nogil:
-    """GRID stands for the tiles here. Whether they use the ring depends on the threads."""
+cdef inline double _least_time(
+    const Product* product, const Machine* machine, const Shape* shape, bint* is_small
+) noexcept nogil:
+    """On the small route or on the tiles, whichever is quicker."""
+    cdef double if_small = INFINITY
+    if shape.k <= ACL_SMALL_DEPTH and _may_be_small(product):
+        if_small = _time_by(product, machine, shape, SMALL)
+    # For the smallest products, even working out the tiles' time would show.
+    cdef double on_tiles = machine.rates.start_batch
+    if if_small >= on_tiles:
+        on_tiles = _time_by(product, machine, shape, GRID)
+    is_small[0] = if_small < on_tiles
+    return min(if_small, on_tiles)
+
+
+cdef inline Route _obvious_route(const Product* product, const Machine* machine, const Shape* shape) noexcept nogil:
+    """The route, if it can be told without comparing times. Otherwise ANY_ROUTE."""
     if product.packed or product.rows or product.k == 0:
         return GRID
-    cdef Shape shape = shape_of(product)
-    cdef Route otherwise = _route_for_vectors(product, machine, &shape)
+    cdef Route otherwise = _route_for_vectors(product, machine, shape)
     if not _may_be_small(product):
         return otherwise
     if shape.k > ACL_SMALL_DEPTH:
-        return SMALL if _is_few_dots(&shape) else otherwise
+        return SMALL if _is_few_dots(shape) else otherwise
     if otherwise != GRID and shape.k >= SHORTEST_LINE and max(shape.m, shape.n) >= FEWEST_LINES:
         return otherwise
-    return SMALL if _time_by(product, machine, &shape, SMALL) < _time_by(product, machine, &shape, GRID) else otherwise
+    return ANY_ROUTE
 
 
-cdef inline double _least_time(const Product* product, const Machine* machine, const Shape* shape) noexcept nogil:
-    cdef double time = _time_by(product, machine, shape, GRID)
-    if shape.k <= ACL_SMALL_DEPTH and _may_be_small(product):
-        return min(time, _time_by(product, machine, shape, SMALL))
-    return time
+cdef inline Route choose_route(const Product* product, const Machine* machine) noexcept nogil:
+    """GRID stands for the tiles here. Whether they use the ring depends on the threads."""
+    cdef Shape shape = shape_of(product)
+    cdef Route route = _obvious_route(product, machine, &shape)
+    cdef bint is_small
+    if route != ANY_ROUTE:
+        return route
+    _least_time(product, machine, &shape, &is_small)
+    return SMALL if is_small else _route_for_vectors(product, machine, &shape)
 
 
 cdef inline bint prefers_swap(const Product* product, const Machine* machine) noexcept nogil:
     """Whether the transposed product of plain operands is clearly quicker."""
-    cdef Route route = choose_route(product, machine)
-    if is_in_place(route) or (route == SMALL and product.k > ACL_SMALL_DEPTH):
-        return False  # These read the same way in either order.
     cdef Shape shape = shape_of(product)
-    cdef Shape swapped = swapped_shape(&shape)
-    cdef double time = _least_time(product, machine, &shape)
-    return 100 * _least_time(product, machine, &swapped) < (100 - SWAP_GAIN_PERCENT) * time
+    cdef Route route = _obvious_route(product, machine, &shape)
+    cdef bint is_small
+    if route != ANY_ROUTE and route != GRID:
+        return False  # Vectors and dot products are read in the same way in either order.
+    cdef double time = _least_time(product, machine, &shape, &is_small)
+    if product.batches * time < machine.rates.start_batch:
+        return False  # It could not repay the swap.
+    if not is_small and is_in_place(_route_for_vectors(product, machine, &shape)):
+        return False
+    shape = swapped_shape(&shape)
+    return 100 * _least_time(product, machine, &shape, &is_small) < (100 - SWAP_GAIN_PERCENT) * time

@@ -24,7 +24,7 @@ from acl_py._engine._plan cimport (
 )
 from acl_py._ukernels._contract cimport ACL_STAGE_FLOAT, a_bytes, depth_unit
 from acl_py._ukernels._rates cimport Rates
-from acl_py.runtime._integers cimport ceil_div, round_up
+from acl_py.runtime._integers cimport ceil_div, round_up, share_start
 from acl_py.runtime._window cimport Span
 
 
@@ -218,6 +218,18 @@ cdef double _fullness(const Problem* problem, const Candidate* candidate) noexce
     return min(outputs * candidate.slices / (largest * _count_parts(candidate)), 1.0)
 
 
+cdef double _first_share(const Problem* problem, const Candidate* candidate, Py_ssize_t parts_each) noexcept nogil:
+    """The first thread's parts, as a multiple of the largest. It has the most, since the larger parts come first."""
+    cdef bint is_by_rows = candidate.inner == ROWS
+    cdef Py_ssize_t inner_parts = candidate.row_parts if is_by_rows else candidate.col_parts
+    cdef Py_ssize_t size = problem.product.m if is_by_rows else candidate.width
+    cdef Py_ssize_t step = problem.plan.row_step if is_by_rows else candidate.col_step
+    cdef double largest = candidate.rows if is_by_rows else candidate.cols
+    if parts_each >= inner_parts:
+        return parts_each * size / (largest * inner_parts)
+    return share_start(ceil_div(size, step), parts_each, inner_parts) * step / largest
+
+
 cdef double _score(const Problem* problem, const Candidate* candidate) noexcept nogil:
     """The time until the last thread is done."""
     cdef const Product* product = problem.product
@@ -231,7 +243,8 @@ cdef double _score(const Problem* problem, const Candidate* candidate) noexcept 
     cdef double passes = 0
     if candidate.shares_rows:
         passes += _time_of_first_pass(problem, candidate)
-        costs.made_row = 0
+        # The rows come from other threads' caches, as a packed B does.
+        costs.made_row = a_bytes(problem.plan.method, candidate.depth) * problem.rates.read_b_byte
         if candidate.slices == 1:
             costs.a_row = costs.a_row_again
     if candidate.slices > 1:
@@ -254,7 +267,8 @@ cdef double _score(const Problem* problem, const Candidate* candidate) noexcept 
     cdef double cols_seen = min(work.cols * (visits if candidate.inner == ROWS else parts_each), <double>product.n)
     cdef double sink = rows_seen * problem.new_row + cols_seen * problem.new_col
     # Threads with smaller parts help the others, which evens things out to within half a part.
-    cdef double longest = min(<double>parts_each, parts_each * _fullness(problem, candidate) + 0.5)
+    cdef double longest = min(_first_share(problem, candidate, parts_each),
+                              parts_each * _fullness(problem, candidate) + 0.5)
     return passes + sink + visits * visit + (longest + WAIT_AT_THE_END) * part
 
 
