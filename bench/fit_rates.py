@@ -94,31 +94,32 @@ def measure_other_rates(rounds: int) -> dict[str, float]:
     def random_bytes(*shape: int) -> NDArray[np.int8]:
         return rng.integers(-128, 128, shape, np.int8)
 
+    def extra_seconds(more: Call, less: Call, threaded: bool = False) -> float:
+        times = interleave({"more": more, "less": less}, 3 * rounds, threaded)
+        return statistics.median(top - bottom for top, bottom in zip(times["more"], times["less"], strict=True))
+
+    def batches(count: int, threads: int) -> Call:
+        a, b, out = random_bytes(count, 8, 72), random_bytes(count, 72, 32), np.ones((count, 8, 32), np.int32)
+        return partial(acl_py.matmul, a, b, out=out, threads=threads)
+
+    def seconds_in_last_pass(call: Call) -> float:
+        return statistics.median(sum(rehearse(call, False)[1][-1]["seconds"]) for _ in range(rounds))
+
     matrix, queries, corpus = random_bytes(2048, 2048), random_bytes(100, 64), random_bytes(20_000, 64)
-    batches = partial(acl_py.matmul, random_bytes(64, 8, 72), random_bytes(64, 72, 32))
-    seconds = median_seconds(
-        {
-            "pack": partial(acl_py.pack, matrix, threads=1),
-            "few hits": partial(acl_py.topk, queries, corpus, 1, threads=1),
-            "many hits": partial(acl_py.topk, queries, corpus, 51, threads=1),
-            "one thread": partial(batches, threads=1),
-            "two threads": partial(batches, threads=2),
-        },
-        rounds,
-        threaded=True,
-    )
+    packing = median_seconds({"pack": partial(acl_py.pack, matrix, threads=1)}, rounds)["pack"]
+    search = partial(acl_py.topk, queries, corpus, threads=1)
     deep = partial(acl_py.matmul, random_bytes(64, 30_000), random_bytes(30_000, 64), threads=16)
-    joining = min(sum(rehearse(deep, False)[1][-1]["seconds"]) for _ in range(rounds))
-    # Each of these parts is one value, so all that it costs is being a part.
-    tiny = partial(acl_py.matmul, random_bytes(99_999, 1, 1), random_bytes(99_999, 1, 1))
-    parts = [rehearse(partial(tiny, threads=16), False)[1][0]["seconds"] for _ in range(rounds)]
-    whole = median_seconds({"whole": partial(tiny, threads=1)}, rounds)["whole"]
+    # These two do the same work, in many parts and in few.
+    fine, coarse = batches(20_000, 64), batches(20_000, 2)
+    more_parts = explain(fine).parts[2] - explain(coarse).parts[2]
+    finer = statistics.median(seconds_in_last_pass(fine) - seconds_in_last_pass(coarse) for _ in range(rounds))
     return {
-        "pack_ahead_byte": 1e9 * seconds["pack"] / matrix.size,
-        "keep_hit": 1e9 * (seconds["many hits"] - seconds["few hits"]) / (len(queries) * 50 * 7),
-        "start_pass": 1e9 * (seconds["two threads"] - seconds["one thread"] / 2),
-        "join_sum": 1e9 * joining / (explain(deep).slices * 64 * 64),
-        "start_part": 1e9 * (min(map(sum, parts)) - whole) / len(parts[0]),
+        "pack_ahead_byte": 1e9 * packing / matrix.size,
+        "keep_hit": 1e9 * extra_seconds(partial(search, 51), partial(search, 1)) / (len(queries) * 50 * 7),
+        # Each of two threads does what one does alone.
+        "start_pass": 1e9 * extra_seconds(batches(32, 2), batches(16, 1), threaded=True),
+        "join_sum": 1e9 * seconds_in_last_pass(deep) / (explain(deep).slices * 64 * 64),
+        "start_part": 1e9 * finer / more_parts,
     }
 
 

@@ -25,7 +25,7 @@ from scaling_replay import Ring, replay_shared
 
 import acl_py
 from acl_py._config import cpu_name
-from acl_py._inspect import read_memory, traced
+from acl_py._inspect import explain, read_memory
 from acl_py._rehearsal import rehearse
 
 Pass = dict[str, Any]
@@ -89,6 +89,8 @@ class Simulation:
                 call(threads=1)
                 alone.append(seconds_per_call(partial(call, threads=1)))
                 for is_cold in True, False:
+                    # A real caller's code stays in its cache, since it does only its own share of the work.
+                    explain(call, threads=threads)
                     result, passes, seconds = rehearse(partial(call, threads=threads), is_cold)
                     rehearsals[is_cold].append(passes)
                 after.append(seconds)
@@ -99,10 +101,23 @@ class Simulation:
         self.warm = list(zip(*rehearsals[False], strict=True))
         self.cold = list(zip(*rehearsals[True], strict=True))
 
+    def work(self) -> float:
+        """All the parts together, over the time of one thread."""
+        seconds = 0.0
+        for warm in self.warm:
+            if warm[0]["kind"] == "ring":
+                seconds += sum(medians(warm, "reshapings").values()) + sum(medians(warm, "claims").values())
+            else:
+                seconds += sum(medians(warm, "seconds"))
+        return seconds / self.alone
+
+    def serial(self) -> float:
+        """The seconds in which only the caller works: on the arguments and the plan, and between passes."""
+        return float(self.after + sum(medians(warm, "alone_before") for warm in self.warm))
+
     def efficiency(self, slowness: Sequence[float]) -> float:
-        seconds = self.after
+        seconds = self.serial()
         for warm, cold in zip(self.warm, self.cold, strict=True):
-            seconds += medians(warm, "alone_before")
             if warm[0]["kind"] == "ring":
                 seconds += replay_rings(warm, slowness, self.fetch_a_byte)
             else:
@@ -124,14 +139,15 @@ def sized(job: Job, seconds: float) -> tuple[str, Callable[..., Any]]:
 
 
 def describe_plan(call: Callable[..., Any], threads: int) -> str:
-    plan = traced(call, threads=threads)[1][0]
+    plan = explain(call, threads=threads)
     cols, rows, batches = plan.parts
     shared = ", shared rows" if plan.shares_rows else ""
     return f"{plan.route} {rows}×{cols}×{plan.slices}" + (f" in {batches} batches" if batches > 1 else "") + shared
 
 
 def simulate(options: argparse.Namespace) -> None:
-    print("| job | threads | shape | µs a thread | plan: parts of M×N×K | efficiency |\n" + "| --- " * 6 + "|")
+    print("| job | threads | shape | µs a thread | plan: parts of M×N×K | work | serial µs | efficiency |")
+    print("| --- " * 8 + "|")
     for threads in options.threads:
         found = []
         for name in options.jobs:
@@ -143,9 +159,12 @@ def simulate(options: argparse.Namespace) -> None:
                 halves = sorted([1.0, 2.0] * (threads // 2))
                 teams = [halves, halves[::-1], [1.0, 2.0] * (threads // 2)]
             found.append(min(simulation.efficiency(team) for team in teams))
-            share = f"{1e6 * simulation.alone / threads:.0f}"
-            print(f"| {name} | {threads} | {label} | {share} | {describe_plan(call, threads)} | {found[-1]:.0%} |")
-        print(f"| **median, worst** | {threads} | | | | **{statistics.median(found):.0%}, {min(found):.0%}** |")
+            print(
+                f"| {name} | {threads} | {label} | {1e6 * simulation.alone / threads:.0f}",
+                f"| {describe_plan(call, threads)} | {simulation.work():.2f} | {1e6 * simulation.serial():.0f}",
+                f"| {found[-1]:.0%} |",
+            )
+        print(f"| **median, worst** | {threads} | | | | | | **{statistics.median(found):.0%}, {min(found):.0%}** |")
 
 
 def compare_with_reality(options: argparse.Namespace) -> None:

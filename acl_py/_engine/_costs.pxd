@@ -14,6 +14,7 @@ from acl_py.runtime._integers cimport ceil_div, round_up
 cdef enum:
     VECTOR_BYTES = 16  # The copying loops move this much at once, so a shorter line costs as much.
     WHOLE_ROWS = 128   # Rows of B with up to this many columns are read as if they followed on from each other.
+    SMALL_LANES = 8    # Wider vectors than this come at half the rate, and so gain nothing.
     SMALL_CHUNK = 16   # The small route works on this many columns at a time.
 
 # A product's sizes and matrices, in one order or the other.
@@ -148,7 +149,7 @@ cdef inline Costs _costs_if_small(const Product* product, const Machine* machine
     cdef Py_ssize_t b_depth = round_up(shape.k, VECTOR_BYTES) if shape.b.row_stride == 1 else shape.k
     cdef Costs costs
     costs.col_multiple = lanes
-    costs.cell = shape.k * rates.small_step / lanes
+    costs.cell = shape.k * rates.small_step / min(lanes, <int>SMALL_LANES)
     costs.made_row = 0
     costs.a_row = costs.a_row_again = shape.k * _moving(rates, shape.m, shape.k, 1, shape.a, rates.small_a_byte)
     costs.b_col = b_depth * _moving(rates, b_depth, shape.n, 1, shape.b, rates.small_b_byte)

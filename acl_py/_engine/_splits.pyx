@@ -24,7 +24,7 @@ from acl_py._engine._plan cimport (
 )
 from acl_py._ukernels._contract cimport ACL_STAGE_FLOAT, a_bytes, depth_unit
 from acl_py._ukernels._rates cimport Rates
-from acl_py.runtime._integers cimport ceil_div, round_up, share_start
+from acl_py.runtime._integers cimport ceil_div, round_up
 from acl_py.runtime._window cimport Span
 
 
@@ -218,16 +218,14 @@ cdef double _fullness(const Problem* problem, const Candidate* candidate) noexce
     return min(outputs * candidate.slices / (largest * _count_parts(candidate)), 1.0)
 
 
-cdef double _first_share(const Problem* problem, const Candidate* candidate, Py_ssize_t parts_each) noexcept nogil:
-    """The first thread's parts, as a multiple of the largest. It has the most, since the larger parts come first."""
+cdef double _largest_queue(const Problem* problem, const Candidate* candidate, Py_ssize_t parts_each) noexcept nogil:
+    """The most work that a thread's consecutive parts can be, as a multiple of the largest part."""
     cdef bint is_by_rows = candidate.inner == ROWS
     cdef Py_ssize_t inner_parts = candidate.row_parts if is_by_rows else candidate.col_parts
     cdef Py_ssize_t size = problem.product.m if is_by_rows else candidate.width
     cdef Py_ssize_t step = problem.plan.row_step if is_by_rows else candidate.col_step
     cdef double largest = candidate.rows if is_by_rows else candidate.cols
-    if parts_each >= inner_parts:
-        return parts_each * size / (largest * inner_parts)
-    return share_start(ceil_div(size, step), parts_each, inner_parts) * step / largest
+    return min(ceil_div(ceil_div(size, step) * parts_each, inner_parts) * step / largest, <double>parts_each)
 
 
 cdef double _score(const Problem* problem, const Candidate* candidate) noexcept nogil:
@@ -266,10 +264,11 @@ cdef double _score(const Problem* problem, const Candidate* candidate) noexcept 
     cdef double rows_seen = min(work.rows * (parts_each if candidate.inner == ROWS else visits), <double>product.m)
     cdef double cols_seen = min(work.cols * (visits if candidate.inner == ROWS else parts_each), <double>product.n)
     cdef double sink = rows_seen * problem.new_row + cols_seen * problem.new_col
-    # Threads with smaller parts help the others, which evens things out to within half a part.
-    cdef double longest = min(_first_share(problem, candidate, parts_each),
-                              parts_each * _fullness(problem, candidate) + 0.5)
-    return passes + sink + visits * visit + (longest + WAIT_AT_THE_END) * part
+    # Threads with less to do could help the others, which evens things out to within half a part. But a part from
+    # another's queue is another visit.
+    cdef double unhelped = _largest_queue(problem, candidate, parts_each) * part
+    cdef double helped = (_fullness(problem, candidate) * _count_parts(candidate) / problem.plan.threads + 0.5) * part + visit
+    return passes + sink + visits * visit + min(unhelped, helped) + WAIT_AT_THE_END * (part + visit)
 
 
 # The search.

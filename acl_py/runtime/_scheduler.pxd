@@ -1,5 +1,5 @@
 from acl_py.runtime._crew cimport Crew
-from acl_py.runtime._window cimport MAX_DIMENSIONS, Extent, split_span
+from acl_py.runtime._window cimport MAX_DIMENSIONS, Extent, split_span, spread_span
 
 
 cdef enum Strategy:
@@ -38,7 +38,11 @@ cdef inline Extent part_of(const Extent* window, const Split* split, Py_ssize_t 
     cdef int dimension
     for dimension in range(window.ndim):
         count = split.parts[dimension]
-        if count > 1:
+        if count == 1:
+            continue
+        if split.is_static:
             part.spans[dimension] = split_span(window.spans[dimension], index % count, count)
-            index //= count
+        else:
+            part.spans[dimension] = spread_span(window.spans[dimension], index % count, count)
+        index //= count
     return part

@@ -29,10 +29,18 @@ cdef inline bint is_empty(const Extent* extent) noexcept nogil:
     return False
 
 
+cdef inline Span _some_iterations(Span span, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
+    return Span(min(span.end, span.start + span.step * first), min(span.end, span.start + span.step * end), span.step)
+
+
 cdef inline Span split_span(Span span, Py_ssize_t index, Py_ssize_t total) noexcept nogil:
+    """Part `index` of `total`. The larger parts come first."""
     cdef Py_ssize_t count = iterations(span)
-    return Span(
-        min(span.end, span.start + span.step * share_start(count, index, total)),
-        min(span.end, span.start + span.step * share_start(count, index + 1, total)),
-        span.step,
-    )
+    return _some_iterations(span, share_start(count, index, total), share_start(count, index + 1, total))
+
+
+cdef inline Span spread_span(Span span, Py_ssize_t index, Py_ssize_t total) noexcept nogil:
+    """The same, but the larger parts are spread out, so that any few consecutive ones add up to about the same."""
+    cdef Py_ssize_t size = iterations(span) // total
+    cdef Py_ssize_t rest = iterations(span) % total
+    return _some_iterations(span, size * index + rest * index // total, size * (index + 1) + rest * (index + 1) // total)
