@@ -53,20 +53,25 @@ def seconds_to_fetch_a_byte() -> float:
     return statistics.median(seconds_per_call(partial(read_memory, memory, 4)) for _ in range(9)) / memory.nbytes
 
 
-def medians(rehearsals: Sequence[Pass], field: str) -> Any:
-    """Of each time in a list or a dict, over the rounds."""
-    first = rehearsals[0][field]
-    if isinstance(first, dict):
-        return {key: statistics.median(record[field][key] for record in rehearsals) for key in first}
-    return np.median([record[field] for record in rehearsals], axis=0).tolist()
+def pieces_of(record: Pass) -> dict[Any, float]:
+    """The measured times in one pass."""
+    if record["kind"] == "ring":
+        return {**record["reshapings"], **record["claims"]}
+    return dict(enumerate(record["seconds"]))
 
 
-def replay_rings(warm: Sequence[Pass], slowness: Sequence[float], fetch_a_byte: float) -> float:
-    shape, reshapings, claims = warm[0], medians(warm, "reshapings"), medians(warm, "claims")
+def typical_times(rounds: Sequence[Pass], alone: Sequence[float]) -> dict[Any, float]:
+    """Each piece's time, in units of the one-thread call of its own round, so that a drift in speed cancels."""
+    pieces = [pieces_of(record) for record in rounds]
+    return {key: statistics.median(each[key] / unit for each, unit in zip(pieces, alone, strict=True)) for key in pieces[0]}
+
+
+def replay_rings(shape: Pass, times: dict[Any, float], slowness: Sequence[float], fetch_a_byte: float) -> float:
+    """A reshaping's key is its ring and block, and a claim's has its number too."""
     rings = [
         Ring(
-            reshaping=[seconds for (ring, _), seconds in sorted(reshapings.items()) if ring == index],
-            claims={(block, claim): seconds for (ring, block, claim), seconds in claims.items() if ring == index},
+            reshaping=[times[key] for key in sorted(shape["reshapings"]) if key[0] == index],
+            claims={key[1:]: times[key] for key in shape["claims"] if key[0] == index},
             fetching=shape["block_bytes"] * fetch_a_byte,
             buffers=shape["buffers"],
             slowness=slowness[index : shape["threads"] : shape["count"]],
@@ -77,53 +82,42 @@ def replay_rings(warm: Sequence[Pass], slowness: Sequence[float], fetch_a_byte: 
 
 
 class Simulation:
-    """One call's measured passes, and its time on one thread, from interleaved rounds."""
+    """One call's passes, measured in rounds. Its times are in units of the call's time on one thread."""
 
     def __init__(self, call: Callable[..., Any], threads: int, rounds: int) -> None:
         expected = call(threads=1)
-        alone, after = [], []
+        alone, serial = [], []
         rehearsals: dict[bool, list[list[Pass]]] = {False: [], True: []}
         with on_one_core():
             call(threads=threads)
             for _ in range(rounds):
                 call(threads=1)
-                alone.append(seconds_per_call(partial(call, threads=1)))
+                before = seconds_per_call(partial(call, threads=1))
                 for is_cold in True, False:
                     # A real caller's code stays in its cache, since it does only its own share of the work.
                     explain(call, threads=threads)
-                    result, passes, seconds = rehearse(partial(call, threads=threads), is_cold)
+                    result, passes, after = rehearse(partial(call, threads=threads), is_cold)
                     rehearsals[is_cold].append(passes)
-                after.append(seconds)
+                alone.append((before + seconds_per_call(partial(call, threads=1))) / 2)
+                serial.append(after + sum(record["alone_before"] for record in passes))
                 if not all(map(np.array_equal, result, expected)):
                     sys.exit(f"{threads} threads gave another result than one")
-            self.fetch_a_byte = seconds_to_fetch_a_byte()
-        self.alone, self.after = statistics.median(alone), statistics.median(after)
-        self.warm = list(zip(*rehearsals[False], strict=True))
-        self.cold = list(zip(*rehearsals[True], strict=True))
-
-    def work(self) -> float:
-        """All the parts together, over the time of one thread."""
-        seconds = 0.0
-        for warm in self.warm:
-            if warm[0]["kind"] == "ring":
-                seconds += sum(medians(warm, "reshapings").values()) + sum(medians(warm, "claims").values())
-            else:
-                seconds += sum(medians(warm, "seconds"))
-        return seconds / self.alone
-
-    def serial(self) -> float:
-        """The seconds in which only the caller works: on the arguments and the plan, and between passes."""
-        return float(self.after + sum(medians(warm, "alone_before") for warm in self.warm))
+            self.seconds = statistics.median(alone)
+            self.fetch_a_byte = seconds_to_fetch_a_byte() / self.seconds
+        self.serial = median_ratio(serial, alone)  # in which only the caller works
+        self.passes = passes
+        self.warm = [typical_times(each, alone) for each in zip(*rehearsals[False], strict=True)]
+        self.cold = [typical_times(each, alone) for each in zip(*rehearsals[True], strict=True)]
+        self.work = sum(sum(times.values()) for times in self.warm)
 
     def efficiency(self, slowness: Sequence[float]) -> float:
-        seconds = self.serial()
-        for warm, cold in zip(self.warm, self.cold, strict=True):
-            if warm[0]["kind"] == "ring":
-                seconds += replay_rings(warm, slowness, self.fetch_a_byte)
+        time = self.serial
+        for record, warm, cold in zip(self.passes, self.warm, self.cold, strict=True):
+            if record["kind"] == "ring":
+                time += replay_rings(record, warm, slowness, self.fetch_a_byte)
             else:
-                threads = warm[0]["threads"]
-                seconds += replay_shared(medians(warm, "seconds"), medians(cold, "seconds"), slowness[:threads])
-        return float(self.alone / sum(1 / slow for slow in slowness) / seconds)
+                time += replay_shared(list(warm.values()), list(cold.values()), slowness[: record["threads"]])
+        return 1 / sum(1 / slow for slow in slowness) / time
 
 
 def sized(job: Job, seconds: float) -> tuple[str, Callable[..., Any]]:
@@ -160,8 +154,8 @@ def simulate(options: argparse.Namespace) -> None:
                 teams = [halves, halves[::-1], [1.0, 2.0] * (threads // 2)]
             found.append(min(simulation.efficiency(team) for team in teams))
             print(
-                f"| {name} | {threads} | {label} | {1e6 * simulation.alone / threads:.0f}",
-                f"| {describe_plan(call, threads)} | {simulation.work():.2f} | {1e6 * simulation.serial():.0f}",
+                f"| {name} | {threads} | {label} | {1e6 * simulation.seconds / threads:.0f}",
+                f"| {describe_plan(call, threads)} | {simulation.work:.2f} | {1e6 * simulation.serial * simulation.seconds:.0f}",
                 f"| {found[-1]:.0%} |",
             )
         print(f"| **median, worst** | {threads} | | | | | | **{statistics.median(found):.0%}, {min(found):.0%}** |")

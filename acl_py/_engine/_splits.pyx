@@ -30,7 +30,8 @@ from acl_py.runtime._window cimport Span
 
 cdef enum:
     MOST_PARTS = 16           # for each thread. That is enough to even out threads of different speeds.
-    USUAL_PARTS = 4           # for each thread. The search starts here.
+    USUAL_PARTS = 8           # for each thread. The search starts here.
+    LARGE_TEAM = 8            # From this many threads, the search looks harder.
     SHORTEST_PART = 6000      # nanoseconds
     SHORTEST_SLICE = 256      # of K
     SLICE_STEP = 64           # Slices start at whole cache lines.
@@ -273,53 +274,76 @@ cdef double _score(const Problem* problem, const Candidate* candidate) noexcept 
 
 # The search.
 
-cdef inline Py_ssize_t _next_count(Py_ssize_t count) noexcept nogil:
-    """1, 2, 3, 4, 6, 8, 12, 16 and so on, which divide the usual numbers of threads."""
+cdef inline Py_ssize_t _next_count(Py_ssize_t count, bint is_up) noexcept nogil:
+    """Along 1, 2, 3, 4, 6, 8, 12, 16 and so on, which divide the usual numbers of threads. Below 1 comes 0."""
     cdef bint is_power_of_two = count & (count - 1) == 0
-    return max(count + 1, count * 3 // 2 if is_power_of_two else count * 4 // 3)
+    if count < 4:
+        return count + 1 if is_up else count - 1
+    if is_up:
+        return count * 3 // 2 if is_power_of_two else count * 4 // 3
+    return count * 3 // 4 if is_power_of_two else count * 2 // 3
 
 
-cdef void _try(const Problem* problem, Candidate* best, Py_ssize_t outer_parts, Py_ssize_t parts_each) noexcept nogil:
-    cdef Candidate candidate = best[0]
-    candidate.outer_parts = outer_parts
-    candidate.parts_each = parts_each
+cdef inline Py_ssize_t _count_up_to(double most) noexcept nogil:
+    cdef Py_ssize_t count = 1
+    while _next_count(count, True) <= most:
+        count = _next_count(count, True)
+    return count
+
+
+cdef bint _improves(const Problem* problem, Candidate* best, Candidate candidate) noexcept nogil:
     _cut(problem, &candidate)
     candidate.nanoseconds = _score(problem, &candidate)
-    if candidate.nanoseconds < best.nanoseconds:
-        best[0] = candidate
+    if candidate.nanoseconds >= best.nanoseconds:
+        return False
+    best[0] = candidate
+    return True
 
 
-cdef void _try_outer_parts(const Problem* problem, Candidate* best, Py_ssize_t parts_each) noexcept nogil:
-    cdef const Product* product = problem.product
-    cdef int threads = problem.plan.threads
-    cdef Py_ssize_t most = max(threads * parts_each // product.batches, 1)
-    cdef Py_ssize_t outer_parts = 1
-    if best.inner == COLS:
-        most = min(most, ceil_div(product.m, problem.plan.row_step))
-    elif best.inner == ROWS:
-        most = min(most, ceil_div(product.n, problem.costs.col_multiple))
-    while outer_parts <= most:
-        _try(problem, best, outer_parts, parts_each)
-        if outer_parts < threads < _next_count(outer_parts) and threads <= most:
-            _try(problem, best, threads, parts_each)
-        outer_parts = _next_count(outer_parts)
+cdef bint _climb(const Problem* problem, Candidate* best, bint varies_outer, bint is_up) noexcept nogil:
+    """Change one count step by step, for as long as that helps. Returns whether it did."""
+    cdef Candidate candidate = best[0]
+    cdef Py_ssize_t* count = &candidate.outer_parts if varies_outer else &candidate.parts_each
+    cdef Py_ssize_t most = problem.plan.threads * best.parts_each if varies_outer else problem.most_parts
+    # Rounding to whole tiles makes a large team's scores uneven, so there one bad step does not end the climb.
+    cdef int patience = 2 if problem.plan.threads >= LARGE_TEAM else 1
+    cdef int misses = 0
+    cdef bint has_helped = False
+    while misses < patience:
+        count[0] = _next_count(count[0], is_up)
+        if not 1 <= count[0] <= most:
+            break
+        if _improves(problem, best, candidate):
+            has_helped = True
+            misses = 0
+        else:
+            misses += 1
+    return has_helped
+
+
+cdef inline bint _vary(const Problem* problem, Candidate* best, bint varies_outer) noexcept nogil:
+    return _climb(problem, best, varies_outer, False) or _climb(problem, best, varies_outer, True)
 
 
 cdef void _search(const Problem* problem, Candidate* winner, int inner, bint shares_rows) noexcept nogil:
     """Vary the outer parts, then the parts for each thread, and then the outer parts again."""
-    cdef Py_ssize_t usual = min(problem.most_parts, <Py_ssize_t>USUAL_PARTS)
-    cdef Py_ssize_t parts_each = 1
+    cdef const Product* product = problem.product
+    cdef double threads_per_batch = <double>problem.plan.threads / product.batches
+    cdef double outer_lines = product.m if inner == COLS else product.n
+    cdef double inner_lines = product.n if inner == COLS else product.m
     cdef Candidate best
     best.inner = inner
     best.shares_rows = shares_rows
+    best.parts_each = _count_up_to(min(problem.most_parts, <Py_ssize_t>USUAL_PARTS))
+    # It starts where each thread's share of the result is square.
+    best.outer_parts = 1
+    if inner != SLICES:
+        best.outer_parts = _count_up_to(min(sqrt(threads_per_batch * outer_lines / inner_lines), threads_per_batch))
     best.nanoseconds = INFINITY
-    _try_outer_parts(problem, &best, usual)
-    while parts_each <= problem.most_parts:
-        if parts_each != usual:
-            _try(problem, &best, best.outer_parts, parts_each)
-        parts_each = _next_count(parts_each)
-    if best.parts_each != usual:
-        _try_outer_parts(problem, &best, best.parts_each)
+    _improves(problem, &best, best)
+    _vary(problem, &best, varies_outer=True)
+    if _vary(problem, &best, varies_outer=False) and problem.plan.threads >= LARGE_TEAM:
+        _vary(problem, &best, varies_outer=True)
     if best.nanoseconds < winner.nanoseconds:
         winner[0] = best
 
@@ -371,7 +395,9 @@ cdef Candidate _find_best(const Problem* problem) noexcept nogil:
     cdef const Product* product = problem.product
     cdef const Plan* plan = problem.plan
     cdef bint may_split_rows = product.m > plan.row_step and not product.is_symmetric
-    cdef double ideal = plan.nanoseconds / plan.threads * (1 + WAIT_AT_THE_END / problem.most_parts)
+    cdef double share = plan.nanoseconds / plan.threads
+    cdef double parts = min(problem.most_parts, <Py_ssize_t>USUAL_PARTS)
+    cdef double ideal = share * (1 + WAIT_AT_THE_END / parts) + parts * problem.rates.start_part
     cdef double ideal_with_a_pass = GOOD_ENOUGH * ideal + problem.rates.start_pass
     cdef Candidate best
     best.nanoseconds = INFINITY
