@@ -25,7 +25,7 @@ cdef struct Step:
     int thread_id
 
 cdef list _passes = []
-cdef bint _is_cold
+cdef bint _is_cold, _is_dry, _skips_items
 cdef double _last_left  # When the caller last went back to work that it does alone.
 cdef Step* _steps = NULL
 cdef int64_t _step_count
@@ -47,19 +47,24 @@ cdef void _time_items(int threads, Py_ssize_t items, ItemTask task, void* contex
     cdef int owner
     record = _begin_pass("shared", threads)
     record["seconds"] = seconds = []
-    for owner in range(threads):
-        for item in range(share_start(items, owner, threads), share_start(items, owner + 1, threads)):
-            start = now()
-            task(context, item, (owner + item) % threads if _is_cold else owner)
-            seconds.append(now() - start)
+    if not _skips_items:
+        for owner in range(threads):
+            for item in range(share_start(items, owner, threads), share_start(items, owner + 1, threads)):
+                start = now()
+                task(context, item, (owner + item) % threads if _is_cold else owner)
+                seconds.append(now() - start)
     _last_left = now()
 
 
 cdef bint _note_plan(const Product* product, const Plan* plan) noexcept nogil:
-    if plan.route == RING:
-        with gil:
-            _begin_pass("ring", plan.threads).update(plan.ring, block_bytes=plan.b_size, reshapings={}, claims={})
-    return True
+    global _skips_items, _last_left
+    _skips_items = _is_dry and not product.sink  # What follows a sink depends on what it was given.
+    if plan.route != RING:
+        return True
+    with gil:
+        _begin_pass("ring", plan.threads).update(plan.ring, block_bytes=plan.b_size, reshapings={}, claims={})
+    _last_left = now()
+    return not _skips_items
 
 
 cdef void _time_ring_step(RingStep step, int64_t block, Py_ssize_t claim, int thread_id) noexcept nogil:
@@ -86,9 +91,13 @@ cdef int _collect_ring_steps(dict record) except -1:
     return 0
 
 
-def rehearse(call, bint is_cold):
-    """Make the call. Return its result, a dict for each threaded pass, and the seconds after the last of them."""
-    global _is_cold, _last_left, _step_count, _steps
+def rehearse(call, *, bint is_cold=False, bint is_dry=False):
+    """Make the call. Return its result, a dict for each threaded pass, and the seconds after the last of them.
+
+    A dry call leaves out a product's parts, and so has no result to speak of. It shows the time that the caller takes
+    alone, without all the threads' data having gone through its one cache.
+    """
+    global _is_cold, _is_dry, _skips_items, _last_left, _step_count, _steps
     cdef _observer.Observer observer
     observer.planned = _note_plan
     observer.ring_step = _time_ring_step
@@ -97,6 +106,8 @@ def rehearse(call, bint is_cold):
         raise MemoryError
     _passes.clear()
     _is_cold = is_cold
+    _is_dry = is_dry
+    _skips_items = False
     _step_count = 0
     _observer.observer = &observer
     _crew.share_stand_in = _time_items

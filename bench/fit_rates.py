@@ -103,7 +103,7 @@ def measure_other_rates(rounds: int) -> dict[str, float]:
         return partial(acl_py.matmul, a, b, out=out, threads=threads)
 
     def seconds_in_last_pass(call: Call) -> float:
-        return statistics.median(sum(rehearse(call, False)[1][-1]["seconds"]) for _ in range(rounds))
+        return statistics.median(sum(rehearse(call)[1][-1]["seconds"]) for _ in range(rounds))
 
     matrix, queries, corpus = random_bytes(2048, 2048), random_bytes(100, 64), random_bytes(20_000, 64)
     packing = median_seconds({"pack": partial(acl_py.pack, matrix, threads=1)}, rounds)["pack"]

@@ -85,21 +85,21 @@ class Simulation:
     """One call's passes, measured in rounds. Its times are in units of the call's time on one thread."""
 
     def __init__(self, call: Callable[..., Any], threads: int, rounds: int) -> None:
-        expected = call(threads=1)
+        expected, threaded = call(threads=1), partial(call, threads=threads)
         alone, serial = [], []
         rehearsals: dict[bool, list[list[Pass]]] = {False: [], True: []}
         with on_one_core():
-            call(threads=threads)
+            threaded()
             for _ in range(rounds):
+                for _ in range(3):
+                    _, passes, after = rehearse(threaded, is_dry=True)
+                serial.append(after + sum(record["alone_before"] for record in passes))
                 call(threads=1)
                 before = seconds_per_call(partial(call, threads=1))
                 for is_cold in True, False:
-                    # A real caller's code stays in its cache, since it does only its own share of the work.
-                    explain(call, threads=threads)
-                    result, passes, after = rehearse(partial(call, threads=threads), is_cold)
+                    result, passes, _ = rehearse(threaded, is_cold=is_cold)
                     rehearsals[is_cold].append(passes)
                 alone.append((before + seconds_per_call(partial(call, threads=1))) / 2)
-                serial.append(after + sum(record["alone_before"] for record in passes))
                 if not all(map(np.array_equal, result, expected)):
                     sys.exit(f"{threads} threads gave another result than one")
             self.seconds = statistics.median(alone)

@@ -22,6 +22,7 @@ from acl_py._engine._plan cimport (
     VECTORS_TIMES_MATRIX,
     uses_tiles,
 )
+from acl_py._engine._product cimport size_of
 from acl_py._ukernels._contract cimport ACL_STAGE_FLOAT, a_bytes, depth_unit
 from acl_py._ukernels._rates cimport Rates
 from acl_py.runtime._integers cimport ceil_div, round_up
@@ -370,10 +371,17 @@ cdef Py_ssize_t _most_slices(const Plan* plan, const Product* product) noexcept 
 cdef void _describe_for_threads(
     Problem* problem, const Plan* plan, const Product* product, const Machine* machine, const CacheRoom* caches
 ) noexcept nogil:
+    cdef double fetching
     _describe(problem, plan, product, machine)
     if uses_tiles(plan.route):
         problem.block_rows = most_block_rows(plan, product, caches, True)
         problem.single_use_rows = most_block_rows(plan, product, caches, False)
+        # The rates of packing are for data in cache, but each thread must fetch its own copy of a plain operand first.
+        fetching = product.k * size_of(product.a_element) * machine.rates.in_place_byte
+        if plan.a_source != A_IN_PLACE and not product.rows:
+            problem.costs.a_row += fetching
+        if not product.packed:
+            problem.costs.b_col += fetching
     problem.new_row = problem.new_col = 0
     if product.sink:
         problem.new_row = product.sink.new_col_nanoseconds if product.is_swapped else product.sink.new_row_nanoseconds
