@@ -26,12 +26,12 @@
 
 `attention`, its `KVCache`, `layer_norm` and `rms_norm` are the rest of a transformer.
 
-`topk` finds the nearest 8-bit vectors, `gemm` multiplies float32, `set_num_threads` limits the threads, and
-`show_config` says what runs on this CPU.
+`Index` finds the nearest float vectors and `topk` the nearest 8-bit ones. `gemm` multiplies float32, `set_num_threads`
+limits the threads, and `show_config` says what runs on this CPU.
 
 Import these for more: `acl_py.torch` and `acl_py.gguf` for models, `acl_py.dask` and `acl_py.opencl` for clusters and
-GPUs, `acl_py.kernels`, `acl_py.functions` and `acl_py.runtime` for the parts of a product, and `acl_py.cython_api` for
-extensions.
+GPUs, `acl_py.sklearn` for graphs of neighbours, `acl_py.kernels`, `acl_py.functions` and `acl_py.runtime` for the parts
+of a product, and `acl_py.cython_api` for extensions.
 """
 
 from acl_py import _startup  # noqa: F401  (first, so that it can explain why the rest would not load)
@@ -41,6 +41,7 @@ from acl_py._bind._stages import Dequantize, Requantize
 from acl_py._config import show_config
 from acl_py._ukernels._isa import available_isas, current_isa
 from acl_py._version import __version__
+from acl_py.functions._index import Index
 from acl_py.functions._linear import Linear
 from acl_py.functions._matmul import gemm, matmul
 from acl_py.functions._quantization import dequantize, quantize
@@ -52,6 +53,7 @@ _packed_matrix.multiply_with(matmul, gemm)
 
 __all__ = [
     "Dequantize",
+    "Index",
     "KVCache",
     "Linear",
     "PackedMatrix",

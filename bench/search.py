@@ -112,6 +112,28 @@ def compare(queries: Array, corpus: Array, indexes: dict[str, Any], threads: int
         yield f"{row} {min(median_ratio(peer, seconds) for peer in peers):.1f} |" if has_peers else f"{row} |"
 
 
+def compare_extremes(values: str, threads: int, rounds: int) -> Iterator[str]:
+    """The least k, as in a step of k-means, and the greatest."""
+    points, centres = vectors(30_000, 384, values), vectors(256, 384, values)
+    runs: dict[str, Run] = {"bare": partial(discard_product, points, acl_py.pack(centres.T), threads)}
+    for metric in "dot", "cosine", "l2":
+        runs[metric] = run = partial(acl_py.topk, points, centres, 1, metric=metric, threads=threads)
+        check(run)
+    times = interleave(runs, rounds, threads > 1)
+    for metric in "dot", "cosine", "l2":
+        yield f"30000 × 256 × 384, {metric}, k = 1: {median_ratio(times[metric], times['bare']):.2f} of the product"
+
+    for count, size in (30, 1000), (1, 30_000), (1, 1_000_000):
+        queries, corpus = vectors(count, 64, values), vectors(size, 64, values)
+        keys = -acl_py.matmul(queries, corpus.T)
+        ours = partial(acl_py.topk, queries, corpus, size, threads=threads)
+        numpys = partial(keys.argsort, kind="stable")
+        if not np.array_equal(ours()[1], numpys()):
+            sys.exit("wrong order")
+        times = interleave({"ours": ours, "numpy": numpys}, rounds, threads > 1)
+        yield f"{count} × {size} × 64, k = N: {median_ratio(times['ours'], times['numpy']):.2f} of NumPy's stable sort"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", nargs="+", default=["300000x384", "1000000x128"], metavar="NxD")
@@ -120,11 +142,15 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--no-faiss", action="store_true")
+    parser.add_argument("--extremes", action="store_true", help="time k = 1 and k = N instead")
     options = parser.parse_args()
     faiss.omp_set_num_threads(options.threads)
     blas = [pool.get("architecture") for pool in threadpool_info() if "faiss" in pool["filepath"]]
     print(f"{cpu_name()}, {acl_py.current_isa()}, {options.threads} threads")
     print(f"faiss {faiss.__version__} ({faiss.get_compile_options().strip()}), BLAS {[*filter(None, blas)]}")
+    if options.extremes:
+        print(*compare_extremes(options.values, options.threads, options.rounds), sep="\n")
+        return
     for shape in options.corpus:
         size, depth = map(int, shape.split("x"))
         corpus = vectors(size, depth, options.values)

@@ -11,7 +11,7 @@ from support import require_module, run_python
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-OPTIONAL_MODULES = ("Cython", "ai_edge_litert", "dask", "distributed", "numba", "onnx", "pyopencl")
+OPTIONAL_MODULES = ("Cython", "ai_edge_litert", "dask", "distributed", "numba", "onnx", "pyopencl", "sklearn")
 PUBLIC_MODULES = ("acl_py", "acl_py.runtime", "acl_py.kernels", "acl_py.functions")
 
 

@@ -17,12 +17,13 @@ LAYERS = ["_version", "_startup", "_stored", "_ukernels", "runtime", "_engine", 
 LAYERS += ["_config", ""]
 IMPORT = re.compile(r"^[ \t]*(?:from +([\w.]+) +)?c?import +(\([^)]*\)|[^\n#]*)", re.MULTILINE)
 
-PUBLIC_MODULES = {"cython_api", "dask", "functions", "gguf", "kernels", "opencl", "runtime", "text", "torch"}
+PUBLIC_MODULES = {"cython_api", "dask", "functions", "gguf", "kernels", "opencl", "runtime", "sklearn", "text", "torch"}
 KERNEL = "configure is_parallelisable name run validate window"
 # Each name here is a promise: add to it with care, and never take from it. A class maps to its members.
 PUBLIC = {
     "acl_py": {
         "Dequantize": "a_scale activation b_scale bias dtype",
+        "Index": "nbytes search within",
         "KVCache": "nbytes truncate",
         "Linear": "dequantize from_arrays from_quantized in_features nbytes out_features to_arrays",
         "PackedMatrix": "dtype nbytes ndim shape unpack",

@@ -43,9 +43,10 @@ def search_operand_error(name: str, dtype: np.dtype[Any]) -> TypeError:
         advice = f": {_NARROW}" if np.can_cast(dtype, np.longdouble) else ""
     else:
         advice = (
-            ": call values, scales, _ = acl_py.quantize(vectors, axis=0) on the queries and on the corpus, and search "
-            "the values with metric='cosine', or with the corpus's scales as corpus_scale. For metric='l2', quantize "
-            "the corpus without axis, and the queries with its scale and zero_point"
+            ": acl_py.Index(corpus).search(queries, k) searches floats exactly. To keep only 8 bits, call values, "
+            "scales, _ = acl_py.quantize(vectors, axis=0) on the queries and on the corpus, and search the values with "
+            "metric='cosine', or with the corpus's scales as corpus_scale. For metric='l2', quantize the corpus "
+            "without axis, and the queries with its scale and zero_point"
         )
     return TypeError(f"{name} must be int8 or uint8, not {dtype}{advice}")
 

@@ -1,4 +1,4 @@
-from acl_py._engine._heap cimport Heap
+from acl_py._engine._heap cimport Heap, Hit, heap_offer
 from acl_py._engine._product cimport Sink, SquaresWanted
 from acl_py._engine._search cimport Search
 
@@ -18,3 +18,12 @@ cdef void best_init(Best* best, const Search* search, bint corpus_is_a) noexcept
 cdef void best_free(Best* best) noexcept nogil
 # Returns NULL for a thread that saw no tile, but never for thread 0.
 cdef Heap* best_heap(const Best* best, int thread_id, Py_ssize_t query) noexcept nogil
+
+
+cdef inline bint keep_hit(const Search* search, Heap* heap, Hit hit) noexcept nogil:
+    """Returns whether it entered a heap. If k is the whole corpus, no hit is ever turned away, so a list will do."""
+    if search.k < search.corpus.count or search.k == 1:
+        return heap_offer(heap, search.k, hit)
+    heap.hits[heap.count] = hit
+    heap.count += 1
+    return False

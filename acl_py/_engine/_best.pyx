@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, fabsf, isnan
 from libc.stdint cimport int32_t, int64_t, uint16_t
 from libc.string cimport memcpy, memset
 
-from acl_py._engine._heap cimport Hit, heap_offer
+from acl_py._engine._heap cimport Hit
 from acl_py._engine._product cimport Tile, View
 from acl_py._engine._scores cimport (
     COSINE,
@@ -202,7 +202,7 @@ cdef inline void _offer(const Search* search, Keeper* keeper, Py_ssize_t query, 
             find_squares(&search.queries, query, 1, keeper.query_squares + query)
         key = key_of_norms(search.metric, dot, keeper.query_squares[query],
                            keeper.wide_squares[at] if are_wide(&search.corpus) else keeper.squares[at])
-    if heap_offer(heap, search.k, Hit(key, index)) and heap.count == search.k:
+    if keep_hit(search, heap, Hit(key, index)) and heap.count == search.k:
         keeper.bars[query] = bar_of(search.metric, heap.hits[0].key, keeper.query_squares[query])
 
 

@@ -2,8 +2,8 @@
 
 from libc.string cimport memcpy
 
-from acl_py._engine._best cimport Best, best_free, best_heap, best_init
-from acl_py._engine._heap cimport Heap, Hit, heap_offer
+from acl_py._engine._best cimport Best, best_free, best_heap, best_init, keep_hit
+from acl_py._engine._heap cimport Heap, Hit
 from acl_py._engine._pack cimport packed_create, packed_free
 from acl_py._engine._product cimport A, B, Packed, Product, product_init, transposed
 from acl_py._engine._routes cimport MOST_VECTORS
@@ -66,7 +66,7 @@ cdef bint _sort_query(Sorting* sorting, Py_ssize_t query, int thread_id) noexcep
         for i in range(other.count):
             if _stopped(sorting, i, thread_id):
                 return False
-            heap_offer(heap, search.k, other.hits[i])
+            keep_hit(search, heap, other.hits[i])
     if heap.count < search.k:  # One of the user's threads has changed the mask.
         crew_fail(&sorting.crew, INVALID_ARGUMENT)
         return False
