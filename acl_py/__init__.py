@@ -29,9 +29,9 @@
 `Index` finds the nearest float vectors and `topk` the nearest 8-bit ones. `gemm` multiplies float32, `set_num_threads`
 limits the threads, and `show_config` says what runs on this CPU.
 
-Import these for more: `acl_py.torch` and `acl_py.gguf` for models, `acl_py.dask` and `acl_py.opencl` for clusters and
-GPUs, `acl_py.sklearn` for graphs of neighbours, `acl_py.kernels`, `acl_py.functions` and `acl_py.runtime` for the parts
-of a product, and `acl_py.cython_api` for extensions.
+Import these for more: `acl_py.text`, `acl_py.torch` and `acl_py.gguf` for models, `acl_py.dask` and `acl_py.opencl`
+for clusters and GPUs, `acl_py.sklearn` for graphs of neighbours, `acl_py.kernels`, `acl_py.functions` and
+`acl_py.runtime` for the parts of a product, and `acl_py.cython_api` for extensions.
 """
 
 from acl_py import _startup  # noqa: F401  (first, so that it can explain why the rest would not load)

@@ -2,6 +2,8 @@
 
 import hashlib
 import itertools
+import sys
+from pathlib import Path
 
 import numpy as np
 
@@ -69,3 +71,8 @@ for size, interleaved in itertools.product([22, 64], [False, True]):
     x, table = reals(9, 3, size), rotary_table(rotary_frequencies(1e6, size), np.arange(9) * 777)
     rotate_positions(x, table, interleaved=interleaved)
     show(f"rotary {size} {interleaved}", table, x)
+
+sys.path.append(str(Path(__file__).parents[1]))
+from text import text_fingerprint  # noqa: E402  (it is found only now)
+
+assert (whole_models := text_fingerprint.digests()) == text_fingerprint.STORED, whole_models
