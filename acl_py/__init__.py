@@ -24,6 +24,8 @@
 >>> acl_py.Linear(np.ones((3, 300)), activation="relu")(np.ones(300)).round().tolist()
 [300.0, 300.0, 300.0]
 
+`conv`, `pack_filters` and `Conv` do the same for convolutions, with channels last.
+
 `attention`, its `KVCache`, `layer_norm` and `rms_norm` are the rest of a transformer.
 
 `Index` finds the nearest float vectors and `topk` the nearest 8-bit ones. `gemm` multiplies float32, `set_num_threads`
@@ -41,6 +43,7 @@ from acl_py._bind._stages import Dequantize, Requantize
 from acl_py._config import show_config
 from acl_py._ukernels._isa import available_isas, current_isa
 from acl_py._version import __version__
+from acl_py.functions._conv import Conv, PackedFilters, conv, pack_filters
 from acl_py.functions._index import Index
 from acl_py.functions._linear import Linear
 from acl_py.functions._matmul import gemm, matmul
@@ -52,15 +55,18 @@ from acl_py.runtime._threads import get_num_threads, set_num_threads
 _packed_matrix.multiply_with(matmul, gemm)
 
 __all__ = [
+    "Conv",
     "Dequantize",
     "Index",
     "KVCache",
     "Linear",
+    "PackedFilters",
     "PackedMatrix",
     "Requantize",
     "__version__",
     "attention",
     "available_isas",
+    "conv",
     "current_isa",
     "dequantize",
     "gemm",
@@ -68,6 +74,7 @@ __all__ = [
     "layer_norm",
     "matmul",
     "pack",
+    "pack_filters",
     "quantize",
     "rms_norm",
     "set_num_threads",

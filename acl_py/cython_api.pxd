@@ -44,6 +44,9 @@ cdef enum:  # statuses; negative numbers are left for your own kernels
     BAD_HEADS = 28
     BAD_MASK = 29
     BAD_CACHE = 30
+    BAD_IMAGES = 31
+    BAD_FILTERS = 32
+    BAD_SLIDING = 33
 
 cdef int abi_version() noexcept nogil  # of the installed acl_py; ABI_VERSION is the one you compiled against
 cdef const char* status_message(int status) noexcept nogil
@@ -195,6 +198,29 @@ cdef int kv_cache_create(const KVCache* source, KVCache** cache) noexcept nogil
 cdef void kv_cache_free(KVCache* cache) noexcept nogil
 cdef int kv_cache_length(const KVCache* cache, Py_ssize_t* length) noexcept nogil
 cdef int kv_cache_truncate(KVCache* cache, Py_ssize_t length) noexcept nogil
+
+
+# Convolution
+
+cdef struct Images:
+    void* data
+    int dtype
+    Py_ssize_t[4] shape    # images, height, width, channels
+    Py_ssize_t[4] strides  # in bytes
+
+cdef struct Sliding:  # along one axis of space
+    Py_ssize_t stride, dilation
+    Py_ssize_t before, after  # the padding
+
+cdef struct Filters:  # used only through pointers
+    char opaque
+
+# The handle inside an acl_py.PackedFilters, which lasts as long as that object.
+cdef int filters_borrow(PyObject* packed, const Filters** filters) noexcept nogil
+# `sliding` is NULL, or two: for the height and the width. In `options`, rows are images and columns output channels.
+cdef int conv(
+    const Images* x, const Filters* filters, const Images* out, const Sliding* sliding, const MatmulOptions* options
+) noexcept nogil
 
 
 # The scheduler

@@ -21,7 +21,10 @@ from acl_py._engine._search cimport Search, run_search
 from acl_py._engine._vectors cimport Vectors, packed_vectors
 from acl_py._engine.attention cimport _call, _pages
 from acl_py._engine.attention._run cimport run_attention
+from acl_py._engine.conv cimport _convolution as _conv
+from acl_py._engine.conv._exact cimport has_empty_result, run_convolution
 from acl_py._ukernels cimport _contract
+from acl_py.functions._conv._filters cimport PackedFilters
 from acl_py.functions._linear._call cimport LinearCall
 from acl_py.runtime cimport _atomics, _ring, _scheduler, _status, _window
 from acl_py.runtime._crew cimport (
@@ -46,6 +49,7 @@ include "_cython_api/packing.pxi"
 include "_cython_api/layers.pxi"
 include "_cython_api/search.pxi"
 include "_cython_api/attention.pxi"
+include "_cython_api/convolution.pxi"
 include "_cython_api/scheduler.pxi"
 include "_cython_api/buffers.pxi"
 

@@ -68,6 +68,23 @@ def search(queries: int, work: float) -> Made:
     )
 
 
+def convolution(channels: int, groups: int, work: float) -> Made:
+    """One square image through a 3 × 3 kernel, from bytes to bytes."""
+    length = side(work / (9 * channels * channels // groups), 2)
+    x = random_bytes(1, length, length, channels, dtype=np.uint8)
+    filters = acl_py.pack_filters(random_bytes(channels, 3, 3, channels // groups), groups=groups)
+    run = partial(acl_py.conv, x, filters, padding=1, stage=acl_py.Requantize(1e-3))
+    return f"{length}²×{channels}", writing_in_turn(run, x.shape, np.int8)
+
+
+def convolution_layer(work: float) -> Made:
+    channels, images = 128, 4
+    length = side(work / (9 * images * channels**2), 2)
+    x = rng.standard_normal((images, length, length, channels), np.float32)
+    run = partial(acl_py.Conv(rng.standard_normal((channels, 3, 3, channels)), padding=1, rotate=64), x)
+    return f"{images}×{length}²×{channels}", writing_in_turn(run, x.shape, np.float32)
+
+
 JOBS: dict[str, Job] = {
     "packed": lambda work: product(*[side(work, 3)] * 3, packed=True),
     "plain": lambda work: product(*[side(work, 3)] * 3),
@@ -81,6 +98,9 @@ JOBS: dict[str, Job] = {
     "linear-rotated": partial(layer, None, rotate=64, float_columns=[1, 2, 3, 4], activation="gelu"),
     "linear-4-bit": partial(layer, None, bits=4),
     "linear-16-rows": partial(layer, 16),
+    "conv": partial(convolution, 256, 1),
+    "conv-depthwise": lambda work: convolution(144, 144, work / 4),  # Each multiply-add takes longer than in a tile.
+    "conv-layer": convolution_layer,
     "topk": partial(search, 100),
     "topk-one": partial(search, 1),
 }

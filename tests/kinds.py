@@ -11,7 +11,7 @@ KINDS = {
     "memory": ("that watch for stray reads and writes; these also run under the sanitizers", ["layouts/*", "proof/*"]),
     "extras": (
         "that need a large optional package, a model or a compiler",
-        ["embedding/*", "isa/*", "opencl/*", "pytorch/*", "text/*", "*gguf*", "*_n_bits.py", "*sklearn*"],
+        ["embedding/*", "isa/*", "opencl/*", "pytorch/*", "text/*", "*gguf*", "*_n_bits.py", "*sklearn*", "*_peers.py"],
     ),
     "interface": (
         "of the command, the manual and others' arrays; these also run on the oldest NumPy",

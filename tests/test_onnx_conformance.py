@@ -9,17 +9,17 @@ from support import require_module
 
 import acl_py
 
-require_module("onnx")
+onnx = require_module("onnx")
 
 
-def cases_of(operator, keep=lambda node, inputs, outputs: True):
+def cases_of(operator, keep=lambda node, inputs, outputs: True, with_node=False):
     """Importing an operator's module registers its cases; `collect_testcases` would take seconds to run them all."""
     registry = importlib.import_module("onnx.backend.test.case.node")
     importlib.import_module(f"{registry.__name__}.{operator.lower()}")
     found = [case for case in registry._NodeTestCases if [n.op_type for n in case.model.graph.node] == [operator]]
     found = [case for case in found if keep(case.model.graph.node[0], *case.data_sets[0])]
     assert found
-    return [pytest.param(*case.data_sets[0], id=case.name) for case in found]
+    return [pytest.param(*case.model.graph.node[:with_node], *case.data_sets[0], id=case.name) for case in found]
 
 
 def is_plain_8_bit(node, inputs, outputs):
@@ -39,6 +39,27 @@ def test_qlinear_matmul(isa, inputs, outputs):
     a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = inputs
     stage = acl_py.Requantize(np.float32(a_scale) * np.float32(b_scale) / np.float32(y_scale), y_zero, y_zero.dtype)
     assert_same(acl_py.matmul(a, b, a_zero_point=a_zero, b_zero_point=b_zero, stage=stage), outputs[0], y_zero.dtype)
+
+
+def conv_channels_first(node, x, w, **options):
+    attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
+    padding = np.reshape(attributes.pop("pads", [0] * 4), (2, -1)).T
+    assert not attributes
+    return np.moveaxis(acl_py.conv(np.moveaxis(x, 1, -1), np.moveaxis(w, 1, -1), padding=padding, **options), -1, 1)
+
+
+@pytest.mark.parametrize(("node", "inputs", "outputs"), cases_of("ConvInteger", with_node=True))
+def test_conv_integer(isa, node, inputs, outputs):
+    x, w, x_zero, w_zero = [*inputs, 0][:4]
+    assert_same(conv_channels_first(node, x, w, x_zero_point=x_zero, w_zero_point=w_zero), outputs[0])
+
+
+@pytest.mark.parametrize(("node", "inputs", "outputs"), cases_of("QLinearConv", with_node=True))
+def test_qlinear_conv(isa, node, inputs, outputs):
+    x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero = inputs
+    stage = acl_py.Requantize(x_scale * w_scale / y_scale, y_zero, y_zero.dtype)
+    found = conv_channels_first(node, x, w, x_zero_point=x_zero, w_zero_point=w_zero, stage=stage)
+    assert_same(found, outputs[0], y_zero.dtype)
 
 
 @pytest.mark.parametrize(("inputs", "outputs"), cases_of("DynamicQuantizeLinear"))

@@ -22,15 +22,17 @@ KERNEL = "configure is_parallelisable name run validate window"
 # Each name here is a promise: add to it with care, and never take from it. A class maps to its members.
 PUBLIC = {
     "acl_py": {
+        "Conv": "dequantize from_arrays in_channels nbytes out_channels to_arrays",
         "Dequantize": "a_scale activation b_scale bias dtype",
         "Index": "nbytes search within",
         "KVCache": "nbytes truncate",
         "Linear": "dequantize from_arrays from_quantized in_features nbytes out_features to_arrays",
+        "PackedFilters": "dtype groups nbytes shape unpack",
         "PackedMatrix": "dtype nbytes ndim shape unpack",
         "Requantize": "clamp dtype fixed_point multiplier rounding scale shift zero_point",
         **dict.fromkeys(["available_isas", "current_isa", "get_num_threads", "set_num_threads", "show_config"]),
-        **dict.fromkeys(["dequantize", "gemm", "matmul", "pack", "quantize", "topk"]),
         **dict.fromkeys(["attention", "layer_norm", "rms_norm"]),
+        **dict.fromkeys(["conv", "dequantize", "gemm", "matmul", "pack", "pack_filters", "quantize", "topk"]),
     },
     "acl_py.functions": {"GemmInterleaved": "configure prepare run validate"},
     "acl_py.kernels": {

@@ -1,5 +1,6 @@
 """The jobs that `acl-py bench` times, and the ways to do each."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ import acl_py
 
 _BEST = 10
 _HEADS = 8
+_KERNEL = 3
 
 
 class Shape(NamedTuple):
@@ -141,6 +143,23 @@ def _attention(shape: Shape) -> Contest:
     return Contest(ours, _in_numpy(partial(_plain_attention, q, k, v), truth))
 
 
+def _unfolded_conv(x: NDArray[Any], w: NDArray[Any]) -> NDArray[Any]:
+    padded = np.pad(x[0], [(_KERNEL // 2,) * 2] * 2 + [(0, 0)])
+    patches = np.lib.stride_tricks.sliding_window_view(padded, w.shape[1:])
+    return np.asarray(patches.reshape(-1, w[0].size) @ w.reshape(len(w), -1).T).reshape(*x.shape[:3], len(w))
+
+
+def _conv(shape: Shape) -> Contest:
+    """The image is as square as its number of pixels allows."""
+    height = next(rows for rows in range(math.isqrt(shape.m), 0, -1) if shape.m % rows == 0)
+    x = _bytes(shape.m, shape.k, np.uint8).reshape(1, height, -1, shape.k)
+    w = _bytes(shape.n, _KERNEL**2 * shape.k, np.int8).reshape(shape.n, _KERNEL, _KERNEL, shape.k)
+    exact = _unfolded_conv(x.astype(np.float64), w.astype(np.float64))
+    run = partial(acl_py.conv, x, acl_py.pack_filters(w), padding="same", out=np.zeros(exact.shape, np.int32))
+    in_numpy = partial(_unfolded_conv, x.astype(np.float32), w.astype(np.float32))
+    return Contest([Contestant("acl_py, packed filters", run, exact)], _in_numpy(in_numpy, exact))
+
+
 _LAYER_SHAPES = "1x4096x4096 16x4096x4096 128x768x768 512x3072x768"
 JOBS = {
     "matmul": Job(
@@ -173,5 +192,12 @@ JOBS = {
         _attention,
         in_numpy="numpy.matmul for both products, around a softmax that uses one thread",
         products=2 * _HEADS,
+    ),
+    "conv": Job(
+        f"a {_KERNEL} x {_KERNEL} convolution of an image of M pixels, from K uint8 channels to N int32 ones",
+        "3136x64x64 784x128x128 196x256x256 49x512x512",
+        _conv,
+        in_numpy="numpy.matmul of all the patches, which one thread copies first",
+        products=_KERNEL**2,
     ),
 }

@@ -135,7 +135,8 @@ cdef int _run(Call* call, int threads) noexcept nogil:
     )
 
 
-cdef int _run_matmul(Call* call, const MatmulOptions* options, int dtype) noexcept nogil:
+cdef int _bind_terms(Call* call, const MatmulOptions* options, int dtype) noexcept nogil:
+    """The stage, the zero points and the bias."""
     cdef Product* product = &call.product
     cdef Extremes a_zero, b_zero, bias
     cdef int status = _bind_stage(call, options, dtype)
@@ -149,7 +150,11 @@ cdef int _run_matmul(Call* call, const MatmulOptions* options, int dtype) noexce
     if not _bind_integers(call, _product.BIAS, options.bias, Extremes(INT32_MIN, INT32_MAX), &bias):
         return BAD_BIAS
     product.wide = _rules.needs_wide(product, a_zero, b_zero, bias)
-    return _run(call, options.threads)
+    return OK
+
+
+cdef int _run_matmul(Call* call, const MatmulOptions* options, int dtype) noexcept nogil:
+    return _bind_terms(call, options, dtype) or _run(call, options.threads)
 
 
 cdef int _matmul(const Matrix* a, Right b, const Matrix* out, const MatmulOptions* given) noexcept nogil:

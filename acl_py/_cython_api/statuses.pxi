@@ -63,6 +63,12 @@ cdef const char* status_message(int status) noexcept nogil:
         return "mask must be FLOAT32 or UINT8, and broadcast to (H, T, S), where S counts the cached keys too"
     elif status == BAD_CACHE:
         return "cache holds keys and values of another shape, or length is negative or more than it holds"
+    elif status == BAD_IMAGES:
+        return "x must be INT8 or UINT8 with the filters' input channels, and out must have the shape of the result"
+    elif status == BAD_FILTERS:
+        return "filters were not made by acl_py.pack_filters"
+    elif status == BAD_SLIDING:
+        return "a stride, dilation or padding is out of range, or the kernel is larger than the padded x"
     return "not a status of acl_py"
 
 

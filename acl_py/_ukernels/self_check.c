@@ -3,6 +3,7 @@
 #include "self_check.h"
 
 #include "common/inline.h"
+#include "depthwise.h"
 
 extern const acl_isa acl_isa_portable;
 
@@ -158,6 +159,20 @@ static void run_curve(const acl_loops *loops, const inputs *in, int terms, char 
     });
 }
 
+/* Five pixels take a whole step and a single one. The channels take a last step that overlaps. */
+static void run_depthwise(const acl_loops *loops, const inputs *in, int is_signed, char *out)
+{
+    enum { PIXELS = 5, CHANNELS = ACL_DEPTHWISE_STEP + 3, TAPS = 4 };
+    int16_t weights[(TAPS + 1) * CHANNELS];
+    for (int i = 0; i < (TAPS + 1) * CHANNELS; i++) weights[i] = in->bytes[COLS + i];
+    loops->depthwise(&(acl_depthwise){
+        .pixels = PIXELS, .channels = CHANNELS, .tap_rows = 2, .tap_cols = TAPS / 2, .x = (const char *)in->words,
+        .pixel_stride = CHANNELS, .x_row_stride = COLS, .x_col_stride = CHANNELS, .is_signed = is_signed, .x_zero = 100,
+        .weights = weights, .weight_row_stride = 2 * CHANNELS, .weight_col_stride = CHANNELS,
+        .weight_zeros = weights + TAPS * CHANNELS, .sums = (int32_t *)out, .sums_stride = CHANNELS,
+    });
+}
+
 static int loop_agrees(void (*run)(const acl_loops *, const inputs *, int, char *), int variants,
                        const acl_loops *loops, const inputs *in)
 {
@@ -193,6 +208,8 @@ static const char *check_products_and_loops(const acl_isa *isa)
         return "rotation or rounding of rows";
     if (!loop_agrees(run_curve, 3, isa->loops, &in))
         return "activation";
+    if (!loop_agrees(run_depthwise, 2, isa->loops, &in))
+        return "depthwise loop";
     return NULL;
 }
 

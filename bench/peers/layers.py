@@ -25,6 +25,19 @@ def two_a_byte(values: Array) -> Array:
     return np.asarray(nibbles[:, ::2] | nibbles[:, 1::2] << 4)
 
 
+def bound_session(graph: Any, x: Array, out: Array, threads: int) -> Layer:
+    """Runs a graph from "x" to "y" in these buffers."""
+    opsets = [helper.make_opsetid("", 13), helper.make_opsetid("com.microsoft", 1)]
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
+    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", x)
+    binding.bind_output("y", "cpu", 0, out.dtype.type, out.shape, out.ctypes.data)
+    return Layer(lambda: session.run_with_iobinding(binding), lambda: out)
+
+
 def onnx_layer(
     operator: str, x: Array, outputs: int, constants: dict[str, Array], threads: int, **attributes: Any
 ) -> Layer:
@@ -37,15 +50,7 @@ def onnx_layer(
         [helper.make_tensor_value_info("y", TensorProto.FLOAT, out.shape)],
         [numpy_helper.from_array(value, name) for name, value in constants.items()],
     )
-    opsets = [helper.make_opsetid("", 13), helper.make_opsetid("com.microsoft", 1)]
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    model = helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
-    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-    binding = session.io_binding()
-    binding.bind_cpu_input("x", x)
-    binding.bind_output("y", "cpu", 0, np.float32, out.shape, out.ctypes.data)
-    return Layer(lambda: session.run_with_iobinding(binding), lambda: out)
+    return bound_session(graph, x, out, threads)
 
 
 def onnx_runtime(x: Array, values: Array, scale: Array, bias: Array, threads: int) -> Layer:
@@ -63,6 +68,21 @@ def _record(kind: str, **fields: object) -> Any:
 
 def _scaled(scale: Any) -> Any:
     return _record("QuantizationParameters", scale=scale, zeroPoint=np.zeros(len(scale), np.int64))
+
+
+def one_operator_model(layer: Any, operator: int, version: int, tensors: list[Any], buffers: list[Any]) -> bytes:
+    """From tensor 0 to tensor 1."""
+    graph = _record("SubGraph", tensors=tensors, inputs=[0], outputs=[1], operators=[layer])
+    code = _record("OperatorCode", builtinCode=operator, deprecatedBuiltinCode=operator, version=version)
+    builder = flatbuffers.Builder(1024)
+    model = _record("Model", version=3, subgraphs=[graph], buffers=buffers, operatorCodes=[code])
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
+def require_xnnpack(interpreter: Interpreter) -> None:
+    if "DELEGATE" not in {operator["op_name"] for operator in interpreter._get_ops_details()}:
+        raise RuntimeError("LiteRT did not hand the layer to XNNPACK")
 
 
 def tflite_model(
@@ -96,20 +116,13 @@ def tflite_model(
     layer = _record("Operator", inputs=[0, 2, -1 if bias is None else 3], outputs=[1])
     layer.builtinOptionsType = tflite.BuiltinOptions.FullyConnectedOptions
     layer.builtinOptions = _record("FullyConnectedOptions", asymmetricQuantizeInputs=True)
-    graph = _record("SubGraph", tensors=tensors, inputs=[0], outputs=[1], operators=[layer])
-    operator = tflite.BuiltinOperator.FULLY_CONNECTED
-    code = _record("OperatorCode", builtinCode=operator, deprecatedBuiltinCode=operator, version=12)
-    builder = flatbuffers.Builder(values.size + 1024)
-    model = _record("Model", version=3, subgraphs=[graph], buffers=buffers, operatorCodes=[code])
-    builder.Finish(model.Pack(builder), b"TFL3")
-    return bytes(builder.Output())
+    return one_operator_model(layer, tflite.BuiltinOperator.FULLY_CONNECTED, 12, tensors, buffers)
 
 
 def xnnpack(x: Array, values: Array, scale: Array, bias: Array | None, threads: int, **options: Any) -> Layer:
     """Through LiteRT, which holds `x` and the result in buffers of its own. The options are `tflite_model`'s."""
     interpreter = Interpreter(model_content=tflite_model(len(x), values, scale, bias, **options), num_threads=threads)
     interpreter.allocate_tensors()
-    if "DELEGATE" not in {operator["op_name"] for operator in interpreter._get_ops_details()}:
-        raise RuntimeError("LiteRT did not hand the layer to XNNPACK")
+    require_xnnpack(interpreter)
     interpreter.set_tensor(0, x)
     return Layer(interpreter._interpreter.Invoke, lambda: interpreter.get_tensor(1))  # `invoke` adds checks in Python

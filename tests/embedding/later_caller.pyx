@@ -129,6 +129,24 @@ def kv_cache_truncate(size_t cache, Py_ssize_t length):
     return acl.kv_cache_truncate(<acl.KVCache*>cache, length)
 
 
+cdef acl.Images images(fields) except *:
+    cdef acl.Images made
+    made.data = <void*><size_t>fields[0]
+    made.dtype, made.shape, made.strides = fields[1:]
+    return made
+
+
+def conv(x, packed, out, axes, **given):
+    cdef acl.Images[2] i = [images(x), images(out)]
+    cdef acl.MatmulOptions o = matmul_options(given)
+    cdef acl.Sliding[2] sliding
+    cdef const acl.Filters* filters
+    for axis, fields in enumerate(axes or ()):
+        sliding[axis] = acl.Sliding(fields[0], fields[1], fields[2], fields[3])
+    status = acl.filters_borrow(<PyObject*>packed, &filters)
+    return status or acl.conv(i, filters, i + 1, &sliding[0] if axes else NULL, &o if given else NULL)
+
+
 def statuses_for_null():
     cdef acl.Matrix m = acl.row_major(NULL, acl.INT8, 0, 0)
     return [
@@ -139,4 +157,5 @@ def statuses_for_null():
         acl.topk_packed(&m, NULL, &m, &m, NULL),
         acl.linear_borrow(NULL, NULL), acl.linear_shape(NULL, NULL, NULL), acl.linear_run(NULL, &m, &m, 0),
         acl.kv_cache_create(NULL, NULL), acl.kv_cache_length(NULL, NULL), acl.kv_cache_truncate(NULL, 0),
+        acl.filters_borrow(NULL, NULL), acl.conv(NULL, NULL, NULL, NULL, NULL),
     ]

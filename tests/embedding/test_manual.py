@@ -46,6 +46,11 @@ def test_attention(mine, rng):
     assert_same(mine.attend_in_turn(q, k, v), acl_py.attention(q, k, v, causal=True), np.float32)
 
 
+def test_convolution(mine, rng):
+    x, w = full_range(rng, (2, 5, 6, 7), np.uint8), full_range(rng, (4, 3, 3, 7), np.int8)
+    assert_same(mine.padded_by_one(x, acl_py.pack_filters(w)), acl_py.conv(x, w, padding=1))
+
+
 def test_scheduler_kernel(mine, rng):
     a, b = full_range(rng, (2, 203, 30), np.int8)
     assert_same(mine.row_dots(a, b), (a.astype(np.int64) * b).sum(axis=1), np.int64)

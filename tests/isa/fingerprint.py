@@ -59,6 +59,11 @@ for metric, count in itertools.product(["dot", "cosine", "l2"], [1, 20]):
     show(f"topk {metric} {count}", *acl_py.topk(integers(np.uint8, count, 75), corpus, 7, metric=metric))
 show("symmetric", acl_py.matmul(corpus[:200], corpus[:200].T))
 show("small", acl_py.matmul(integers(np.uint8, 50, 5, 7), integers(np.int8, 50, 7, 9), a_zero_point=9))
+for groups, dtype in itertools.product([1, 37], [np.int8, np.uint8]):
+    x, w = integers(dtype, 2, 5, 11, 37), integers(dtype, 37, 3, 3, 37 // groups)
+    layer = acl_py.Conv(reals(*w.shape) - np.float32(0.4), groups=groups, rotate=16)
+    sums = acl_py.conv(x, w, padding=1, groups=groups, x_zero_point=9, w_zero_point=integers(dtype, 37))
+    show(f"conv {groups} {x.dtype}", sums, layer(reals(*x.shape) - np.float32(0.3)))
 for size, keys in (64, 300), (21, 70):
     q, k, v = (reals(heads, keys, size) * np.float32(4) - np.float32(1.5) for heads in (4, 2, 2))
     bias, cache = reals(keys, keys), acl_py.KVCache()

@@ -31,6 +31,7 @@ ACL_INLINE unsigned lanes_at_least(vfloat x, vfloat bar);
 ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size);
 
 #include "copy.h"
+#include "depthwise_loop.h"
 #include "gemv.h"
 #include "merge.h"
 #include "quantize.h"
@@ -42,5 +43,5 @@ ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size
 
 #define ACL_LOOPS_WITH(integer_gemv) \
     {LANES, multiply_small, merge, copy, integer_gemv, float_gemv, find_range, quantize, quantize_rows, rotate, \
-     dequantize, sum_squares, sift, &transformer_loops}
+     dequantize, sum_squares, sift, &transformer_loops, depthwise}
 #define ACL_LOOPS ACL_LOOPS_WITH(integer_gemv)

@@ -1,0 +1,1 @@
+"""Convolution without the GIL: as products of patches, or through the depthwise loop."""
