@@ -75,6 +75,9 @@ CASES = {
     "minilm": Case(
         "sentence-transformers/all-MiniLM-L6-v2", transformers.AutoModel, passages, lambda model, x: model(x)[0].mean(1)
     ),
+    "resnet": Case(
+        "microsoft/resnet-50", transformers.AutoModelForImageClassification, photographs, lambda m, x: m(x)[0], True
+    ),
     "dinov2": Case("facebook/dinov2-small", transformers.AutoModel, photographs, lambda model, x: model(x)[1]),
     "wav2vec2": Case(
         "facebook/wav2vec2-base-960h", transformers.AutoModelForCTC, speech, lambda model, x: model(x)[0][0], True
@@ -126,7 +129,7 @@ def measure(name: str, options: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=CASES, default=["minilm", "dinov2"])
+    parser.add_argument("--models", nargs="+", choices=CASES, default=["minilm", "resnet", "dinov2"])
     parser.add_argument("--speech", nargs="+", type=Path, help="16-bit mono WAV files, with 8 seconds or more in all")
     parser.add_argument("--peers", type=Path, help="a folder for the int8 files of ONNX Runtime and OpenVINO")
     parser.add_argument("--rounds", type=int, default=5)

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import nn
+from torch.nn.utils import parametrize
 from transformers.conversion_mapping import get_model_conversion_mapping
 from transformers.core_model_loading import WeightRenaming, rename_source_key
 
-import acl_py
 from acl_py.torch import _progress, _safetensors, _survey
-from acl_py.torch._modules import LAYER_PREFIX, is_stand_in
+from acl_py.torch._handles import Layer
+from acl_py.torch._holder import LAYER_PREFIX, is_stand_in
 
 _OWN_TABLE = ".table"  # the child under which an embedding stores a layer of its own
 
@@ -20,7 +21,7 @@ _OWN_TABLE = ".table"  # the child under which an embedding stores a layer of it
 class Stored(NamedTuple):
     """By the names of the model's modules."""
 
-    layers: dict[str, acl_py.Linear]
+    layers: dict[str, Layer]
     dtypes: dict[str, torch.dtype]
 
 
@@ -29,6 +30,9 @@ class _Names:
 
     def __init__(self, model: Any) -> None:
         self._prefix, self._tensors = model.base_model_prefix, model.state_dict()
+        # A weight that is computed, as by weight_norm, is not in the state_dict under that name.
+        computed = [(name, each) for name, each in model.named_modules() if parametrize.is_parametrized(each, "weight")]
+        self._tensors.update({f"{name}.weight": module.weight for name, module in computed})
         self._renamings = [each for each in get_model_conversion_mapping(model) if isinstance(each, WeightRenaming)]
 
     def module_of(self, stored: str) -> str | None:
@@ -48,7 +52,7 @@ def _tied_groups(model: Any) -> list[set[str]]:
     return list(groups.values())
 
 
-def _add_tied(model: Any, layers: dict[str, acl_py.Linear], in_float: set[str], stand_ins: set[str]) -> None:
+def _add_tied(model: Any, layers: dict[str, Layer], in_float: set[str], stand_ins: set[str]) -> None:
     """A module that uses another's layer has stored nothing, or only a stand-in."""
     for group in _tied_groups(model):
         tables = [layers[name] for name in sorted(group) if name in layers]

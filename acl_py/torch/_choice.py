@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from torch import nn
 
 from acl_py.functions._linear._layer import checked_bits
-from acl_py.torch import _survey
+from acl_py.torch import _convolutions, _survey
 from acl_py.torch._modules import Linear
 
-INCLUDABLE = ("attention", "embedding")
+INCLUDABLE = ("attention", "embedding", "conv")
 # Packing pads a table's rows to about this many, so a shorter one would hardly shrink. T5 and MPNet keep their
 # attention biases in such tables, and look up every pair of tokens.
 _SHORT_TABLE = 32
@@ -80,7 +80,10 @@ class Choice:
         self._left_alone |= dict.fromkeys(_skipped(self.modules, options.skip), "skipped")
         named = dict(model.named_modules())
         self.float_layers = {name: module for name, module in named.items() if _survey.is_float_layer(module)}
-        self.reasons = {name: reason for name in self.float_layers if (reason := self._reason_to_leave(name))}
+        convs = {name: module for name, module in named.items() if name and _convolutions.is_float_conv(module)}
+        convs = convs if "conv" in options.include else {}
+        self.reasons = {name: reason for name in self.float_layers | convs if (reason := self._reason_to_leave(name))}
+        self.convs = {name: module for name, module in convs.items() if name not in self.reasons}
         self.layers = {name: module for name, module in self.float_layers.items() if name not in self.reasons}
         # Any of these is replaced if it shares its weight with a replaced layer or with one of `tables`.
         self.embeddings = {
@@ -90,14 +93,20 @@ class Choice:
         }
         self.tables = self._own_tables() if "embedding" in options.include else {}
         linear = [module for module in named.values() if _survey.is_float_layer(module) or isinstance(module, Linear)]
-        self._in_8_bits = _output_layers(model, linear) | set(self.tables.values())
+        self._in_8_bits = _output_layers(model, linear) | {*self.tables.values(), *self.convs.values()}
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        """The modules that get a layer of their own."""
+        return self.layers | self.tables | self.convs
 
     def bits_of(self, module: nn.Module) -> int:
         return 8 if module in self._in_8_bits else self._options.bits
 
     def _reason_to_leave(self, name: str) -> str | None:
         module, parent = self.modules[name], self.modules[name.rpartition(".")[0]]
-        return self._left_alone.get(module) or _survey.obstacle(module, parent)
+        own_reason = _convolutions.obstacle(module) if _convolutions.is_float_conv(module) else None
+        return self._left_alone.get(module) or own_reason or _survey.obstacle(module, parent)
 
     def _own_tables(self) -> dict[str, Any]:
         """The first embedding of each weight that only embeddings use. Any other user has a table or keeps floats."""

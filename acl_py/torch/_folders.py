@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-import acl_py
 from acl_py.torch import _safetensors
+from acl_py.torch._handles import Layer
 from acl_py.torch._install import Parts
 from acl_py.torch._replace import QUANT_METHOD, pretrained_models
 
@@ -51,6 +51,6 @@ def _read_pipeline(folder: Path, model: nn.Module) -> Parts:
 def read(folder: Path, model: nn.Module) -> Parts:
     is_pipeline = (folder / "modules.json").exists() and "" not in pretrained_models(model)
     parts = _read_pipeline(folder, model) if is_pipeline else _read_module(folder, model)
-    if not any(isinstance(part, acl_py.Linear) for part in parts.values()):
+    if not any(isinstance(part, Layer) for part in parts.values()):
         raise ValueError("it holds no quantized layer; for float weights, load them and call quantize_")
     return parts

@@ -7,12 +7,14 @@ import torch
 from torch import Tensor, nn
 
 import acl_py
-from acl_py.torch import _attention_switch, _survey
-from acl_py.torch._modules import Embedding, Linear, check_shape
+from acl_py.torch import _attention_switch, _convolutions, _survey
+from acl_py.torch._handles import Layer
+from acl_py.torch._holder import Holder, check_shape, weight_shape
+from acl_py.torch._modules import Embedding, Linear
 from acl_py.torch._replace import replace
 
 # A layer under the name of its module, a tensor under its own. One object may have several names.
-Parts: TypeAlias = Mapping[str, acl_py.Linear | Tensor]
+Parts: TypeAlias = Mapping[str, Layer | Tensor]
 
 _ORIGINAL_FREQUENCIES = "original_inv_freq"
 
@@ -21,25 +23,39 @@ def _is_embedding(module: nn.Module) -> bool:
     return isinstance(module, Embedding) or _survey.is_plain_embedding(module)
 
 
+def _is_replaceable(module: nn.Module) -> bool:
+    is_in_float = _survey.is_float_layer(module) or _convolutions.is_float_conv(module)
+    return is_in_float or isinstance(module, Holder) or _is_embedding(module)
+
+
+def module_for(layer: Layer, name: str, modules: Mapping[str, Any]) -> Any:
+    """The module around `layer`, with the float type of the one that has this name now."""
+    original, parent = modules[name], modules[name.rpartition(".")[0]]
+    module = Linear(layer) if isinstance(layer, acl_py.Linear) else _convolutions.module_for(layer, original, parent)
+    return module.to(original.weight.dtype)
+
+
 def _source_of(module: Any) -> object:
     """What tied modules have in common."""
-    return module.table if isinstance(module, Embedding) else module if isinstance(module, Linear) else module.weight
+    return module.table if isinstance(module, Embedding) else module if isinstance(module, Holder) else module.weight
 
 
-def _layers_by_name(modules: dict[str, Any], parts: Parts) -> dict[str, acl_py.Linear]:
+def _layers_by_name(modules: dict[str, Any], parts: Parts) -> dict[str, Layer]:
     """The given layers, checked, and the same again for the modules tied to them that were given nothing."""
-    layers = {name: part for name, part in parts.items() if isinstance(part, acl_py.Linear)}
+    layers = {name: part for name, part in parts.items() if isinstance(part, Layer)}
     candidates = {
         name: module
         for name, module in modules.items()
-        if name and (isinstance(module, Linear) or _survey.is_float_layer(module) or _is_embedding(module))
+        if name and _is_replaceable(module)
         if not isinstance(modules[name.rpartition(".")[0]], Embedding)  # its own table is replaced along with it
     }
     for name, layer in layers.items():
         if name not in candidates:
-            raise ValueError(f"it holds {name}.weight, but the model has no linear layer or embedding {name}")
+            raise ValueError(f"it holds {name}.weight, but the model has no layer or embedding {name}")
         try:
             check_shape(layer, tuple(_survey.weight_of(candidates[name]).shape))
+            if isinstance(layer, acl_py.Conv):
+                _convolutions.check_settings(layer, candidates[name])
         except ValueError as error:
             raise ValueError(f"{name}.weight does not fit: {error}") from None
     tied = {_source_of(candidates[name]): layer for name, layer in layers.items()}
@@ -49,11 +65,15 @@ def _layers_by_name(modules: dict[str, Any], parts: Parts) -> dict[str, acl_py.L
     return layers
 
 
-def _with_bias(name: str, layer: acl_py.Linear, module: Any, bias: object) -> acl_py.Linear:
+def _with_bias(name: str, layer: Layer, module: Any, bias: object) -> Layer:
     if bias is not None:
-        if not isinstance(bias, Tensor) or bias.shape != (layer.out_features,):
-            raise ValueError(f"{name}.bias does not have shape {(layer.out_features,)}")
-        layer = layer._with_bias(bias)
+        shape = weight_shape(layer)[:1]
+        if not isinstance(bias, Tensor) or bias.shape != shape:
+            raise ValueError(f"{name}.bias does not have shape {shape}")
+        if isinstance(layer, acl_py.Linear):
+            layer = layer._with_bias(bias)
+        else:
+            layer = acl_py.Conv.from_arrays(layer.to_arrays() | {"bias": bias.detach().float()})
     if layer._bias is None and module.bias is not None:
         raise ValueError(f"it lacks {name}.bias")
     if layer._bias is not None and module.bias is None:
@@ -61,19 +81,19 @@ def _with_bias(name: str, layer: acl_py.Linear, module: Any, bias: object) -> ac
     return layer
 
 
-def _new_modules(modules: dict[str, Any], layers: dict[str, acl_py.Linear], unused: dict[str, Any]) -> dict[str, Any]:
+def _new_modules(modules: dict[str, Any], layers: dict[str, Layer], unused: dict[str, Any]) -> dict[str, Any]:
     made: dict[Any, Any] = {}
-    tables: dict[acl_py.Linear, Linear] = {}
+    tables: dict[Layer, Linear] = {}
     for name in sorted(layers, key=lambda name: _is_embedding(modules[name])):
         module, layer, bias = modules[name], layers[name], unused.pop(f"{name}.bias", None)
         if module in made:
             continue
         if not _is_embedding(module):
-            made[module] = tables[layer] = Linear(_with_bias(name, layer, module, bias)).to(module.weight.dtype)
+            made[module] = tables[layer] = module_for(_with_bias(name, layer, module, bias), name, modules)
         elif layer in tables:
             made[module] = Embedding(module, tables[layer], owns_table=False)
         else:
-            tables[layer] = Linear(layer).to(module.weight.dtype)
+            tables[layer] = module_for(layer, name, modules)
             made[module] = Embedding(module, tables[layer], owns_table=True)
     return {name: made[modules[name]] for name in layers}
 
@@ -118,7 +138,7 @@ def _new_tensors(
     for name, owner, attribute, old in slots:
         given = unused.pop(name, tied.get(old))
         # The model works out the buffers that a state_dict leaves out, unless it is on the meta device.
-        is_left_out = isinstance(owner, Linear) or attribute in owner._non_persistent_buffers_set
+        is_left_out = isinstance(owner, Holder) or attribute in owner._non_persistent_buffers_set
         is_derived = is_left_out and not old.is_meta
         if is_derived and (given is None or given.shape != old.shape):
             continue
@@ -134,7 +154,7 @@ def _new_tensors(
     return changes
 
 
-def install_layers(model: nn.Module, layers: Mapping[str, acl_py.Linear], biases: Mapping[str, Tensor | None]) -> None:
+def install_layers(model: nn.Module, layers: Mapping[str, Layer], biases: Mapping[str, Tensor | None]) -> None:
     """Into a model that has all its other tensors already."""
     modules = _survey.modules_of(model)
     replace(model, _new_modules(modules, _layers_by_name(modules, layers), dict(biases)), {})
@@ -146,7 +166,7 @@ def install(model: nn.Module, parts: Parts) -> None:
     unused = {name: part for name, part in parts.items() if isinstance(part, Tensor)}
     new = _new_modules(modules, _layers_by_name(modules, parts), unused)
     for name, module in modules.items():
-        if isinstance(module, Linear | Embedding) and name not in new and name.rpartition(".")[0] not in new:
+        if isinstance(module, Holder | Embedding) and name not in new and name.rpartition(".")[0] not in new:
             raise ValueError(f"it lacks a quantized {name}.weight")
     changes = _rotary_changes(modules, unused)
     changes += _new_tensors(modules, new, unused)

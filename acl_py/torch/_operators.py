@@ -1,5 +1,6 @@
 """The custom operators. Saved graphs name them, so their names and arguments never change."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -7,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 import acl_py
-from acl_py.torch._handles import labels, layer_of
+from acl_py.torch._handles import Layer, labels, layer_of
 
 NO_GRADIENTS = "acl_py.torch is for inference, and gives no gradients: use torch.no_grad(), or the float model to train"
 
@@ -26,16 +27,18 @@ def threads() -> int | None:
     return limit if limit == 1 or limit < acl_py.get_num_threads() else None
 
 
-def _culprit(layer: acl_py.Linear, x: Tensor) -> str:
-    """Names the layer, and the first row of `x` that cannot be rounded if there is one."""
+def _culprit(layer: Layer, x: Tensor) -> str:
+    """Names the layer, and the first row or image of `x` that cannot be rounded if there is one."""
     name = f"layer {labels[layer]}" if layer in labels else repr(layer)
-    if x.ndim < 2 or x.shape[-1] != layer.in_features or x.numel() == 0:
+    width = layer.in_features if isinstance(layer, acl_py.Linear) else layer.in_channels
+    if x.ndim < 2 or x.shape[-1] != width or x.numel() == 0:
         return name
-    peaks = x.abs().amax(-1).nan_to_num(torch.inf, torch.inf)
+    rows = x if isinstance(layer, acl_py.Linear) else x.flatten(1)
+    peaks = rows.abs().amax(-1).nan_to_num(torch.inf, torch.inf)
     return f"{name}, row {[int(index) for index in torch.unravel_index(peaks.argmax(), peaks.shape)]}"
 
 
-def run_linear(layer: acl_py.Linear, x: Tensor) -> Tensor:
+def run_layer(layer: Layer, x: Tensor) -> Tensor:
     """The result has the type of `x`, which must not be recording gradients."""
     dtype = x.dtype
     if dtype is not torch.float32:
@@ -89,7 +92,13 @@ def attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool
 
 @torch.library.custom_op("acl_py::linear", mutates_args=(), device_types="cpu")
 def linear(x: Tensor, handle: Tensor, out_features: int) -> Tensor:
-    return run_linear(layer_of(handle), x.detach().resolve_neg())
+    return run_layer(layer_of(handle), x.detach().resolve_neg())
+
+
+@torch.library.custom_op("acl_py::conv", mutates_args=(), device_types="cpu")
+def conv(x: Tensor, handle: Tensor, result_shape: Sequence[int]) -> Tensor:
+    """Channels are last."""
+    return run_layer(layer_of(handle), x.detach().resolve_neg())
 
 
 @torch.library.custom_op("acl_py::look_up", mutates_args=(), device_types="cpu")
@@ -122,6 +131,8 @@ def _refuse_gradients(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
 
 attention.register_fake(lambda q, k, v, mask, causal, scale: q.new_empty(_attention_shape(q, v)))
 attention.register_autograd(_refuse_gradients, setup_context=_keep_shapes)
+conv.register_fake(lambda x, handle, result_shape: x.new_empty(result_shape))
+conv.register_autograd(_refuse_gradients, setup_context=_keep_shapes)
 linear.register_fake(lambda x, handle, out_features: _with_last_axis(x, out_features))
 look_up.register_fake(lambda rows, handle, in_features: rows.new_empty((*rows.shape, in_features), dtype=torch.float32))
 _no_gradient.register_fake(_with_last_axis)

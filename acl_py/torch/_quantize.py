@@ -7,18 +7,26 @@ import torch
 from torch import Tensor, nn
 
 import acl_py
-from acl_py.torch import _attention_switch, _progress, _sample, _survey
+from acl_py.torch import _attention_switch, _convolutions, _progress, _sample, _survey
 from acl_py.torch._choice import Choice, checked_options
-from acl_py.torch._modules import Embedding, Linear
+from acl_py.torch._handles import Layer
+from acl_py.torch._holder import Holder, weight_shape
+from acl_py.torch._install import module_for
+from acl_py.torch._modules import Embedding
 from acl_py.torch._replace import replace
 from acl_py.torch._report import Report, Row
 
 _ROTATE = 64
 
 
-def quantized_layer(name: str, weight: Tensor, bias: object, bits: int, columns: Sequence[int] = ()) -> acl_py.Linear:
+def quantized_layer(name: str, module: Any, weight: Tensor, bits: int, columns: Sequence[int] = ()) -> Layer:
+    """`weight` is for `module`, which need not hold it yet. A bias that it does not hold yet is left out."""
+    bias = getattr(module, "bias", None)
+    bias = None if bias is None or bias.is_meta else bias
     try:
-        return acl_py.Linear(weight, bias, rotate=_ROTATE, float_columns=columns, bits=bits)  # type: ignore[arg-type]
+        if _convolutions.is_float_conv(module):
+            return _convolutions.quantized(module, weight, bias, _ROTATE)
+        return acl_py.Linear(_survey.as_rows(module, weight), bias, rotate=_ROTATE, float_columns=columns, bits=bits)
     except (TypeError, ValueError) as error:
         raise ValueError(f"cannot quantize {name}: {error}") from error
 
@@ -27,32 +35,35 @@ def _has_hooks(module: nn.Module) -> bool:
     return bool(module._forward_hooks or module._forward_pre_hooks) or "forward" in vars(module)
 
 
-def _quantized(name: str, module: Any, inputs: _sample.Inputs | None, bits: int) -> tuple[Linear, Row]:
-    """`inputs` is None if there is no sample, and for an embedding."""
+def _quantized(choice: Choice, name: str, inputs: _sample.Inputs | None) -> tuple[Holder, Row]:
+    """`inputs` is None if there is no sample, and for all but linear layers."""
+    module = choice.modules[name]
+    bits = choice.bits_of(module)
     weight, bias = _survey.weight_of(module), getattr(module, "bias", None)
     columns = inputs.float_columns(name) if inputs else []
-    quantized = Linear(quantized_layer(name, weight, bias, bits, columns)).to(weight.dtype)
+    quantized = module_for(quantized_layer(name, module, module.weight, bits, columns), name, choice.modules)
     error = inputs.error(weight, bias, quantized) if inputs else None
     notes = ["the sample never calls it"] if inputs and error is None else []
     if _has_hooks(module):
         notes.append("its hooks are lost")
-    row = Row(name, tuple(weight.shape), bits, tuple(columns), quantized.layer.nbytes, error, "; ".join(notes))
+    row = Row(name, tuple(weight.shape), bits, tuple(columns), quantized._layer.nbytes, error, "; ".join(notes))
     return quantized, row
 
 
 def _left_in_float(name: str, module: Any, reason: str) -> Row:
     if nn.parameter.is_lazy(module.weight):
-        return Row(name, (module.out_features, 0), None, (), 0, None, reason)
+        return Row(name, (getattr(module, "out_features", None) or module.out_channels, 0), None, (), 0, None, reason)
     return Row(name, tuple(_survey.weight_of(module).shape), None, (), module.weight.nbytes, None, reason)
 
 
-def _done_before(name: str, module: Linear) -> Row:
-    layer = module.layer
-    shape, columns = (layer.out_features, layer.in_features), tuple(layer._transform.float_columns.tolist())
-    return Row(name, shape, layer._weights.bits, columns, layer.nbytes, None, "it was quantized already")
+def _done_before(name: str, module: Holder) -> Row:
+    layer = module._layer
+    bits = layer._weights.bits if isinstance(layer, acl_py.Linear) else 8
+    columns = tuple(layer._transform.float_columns.tolist())
+    return Row(name, weight_shape(layer), bits, columns, layer.nbytes, None, "it was quantized already")
 
 
-def _replacements(choice: Choice, made: dict[Any, Linear]) -> dict[nn.Module, nn.Module]:
+def _replacements(choice: Choice, made: dict[Any, Any]) -> dict[nn.Module, nn.Module]:
     """The new layers, and a look-up for each embedding whose weight one of them has taken."""
     tables = {old.weight: new for old, new in made.items() if isinstance(old, nn.Linear | nn.Embedding)}
     look_ups = {
@@ -82,7 +93,7 @@ def quantize_(
     if _survey.is_float_layer(model):
         raise TypeError("model is a single layer, which cannot be replaced in place: put it in an nn.Sequential")
     choice = Choice(model, options)
-    chosen = choice.layers | choice.tables
+    chosen = choice.chosen
     for name, module in chosen.items():
         if not module.weight.is_cpu:
             raise RuntimeError(
@@ -90,14 +101,14 @@ def quantize_(
             )
 
     names = [name for name, _ in model.named_modules()]
-    rows = {name: _done_before(name, each) for name, each in model.named_modules() if isinstance(each, Linear)}
+    rows = {name: _done_before(name, each) for name, each in model.named_modules() if isinstance(each, Holder)}
     rows |= {name: _left_in_float(name, choice.modules[name], reason) for name, reason in choice.reasons.items()}
-    made: dict[Any, Linear] = {}
+    made: dict[Any, Holder] = {}
     with torch.no_grad(), _progress.shown("quantizing", chosen) as in_turn:
         inputs = {} if sample is None else _sample.watch(model, choice.layers.values(), sample)
         for name in in_turn:
             module = chosen[name]
-            made[module], rows[name] = _quantized(name, module, inputs.pop(module, None), choice.bits_of(module))
+            made[module], rows[name] = _quantized(choice, name, inputs.pop(module, None))
     new = _replacements(choice, made)
     notes = [
         f"the hooks of {name} are lost"

@@ -13,15 +13,16 @@ from typing import Any
 import torch
 import transformers
 from torch import Tensor, nn
+from torch.nn.utils import parametrize
 from transformers.quantizers.auto import register_quantization_config, register_quantizer
 from transformers.quantizers.base import HfQuantizer
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
-import acl_py
 from acl_py.torch import _attention_switch, _survey
 from acl_py.torch._choice import Choice, Options, checked_options
+from acl_py.torch._handles import Layer
+from acl_py.torch._holder import LAYER_PREFIX
 from acl_py.torch._install import install_layers
-from acl_py.torch._modules import LAYER_PREFIX
 from acl_py.torch._quantize import quantize_, quantized_layer
 from acl_py.torch._replace import QUANT_METHOD, forget_ties, pretrained_models
 
@@ -50,6 +51,8 @@ class Config(QuantizationConfigMixin):
 def _set_aside(module: nn.Module, attribute: str, dtype: torch.dtype) -> None:
     tensor = torch.empty_like(getattr(module, attribute), dtype=dtype, device="meta")
     tensor._is_hf_initialized = True  # type: ignore[attr-defined]
+    if parametrize.is_parametrized(module, attribute):
+        parametrize.remove_parametrizations(module, attribute)
     delattr(module, attribute)
     setattr(module, attribute, tensor)
 
@@ -75,7 +78,7 @@ class _Quantizer(HfQuantizer):
 
     def __init__(self, quantization_config: Config, **kwargs: Any) -> None:
         super().__init__(quantization_config, **kwargs)
-        self._layers: dict[str, acl_py.Linear] = {}  # by the name of the module that each will replace
+        self._layers: dict[str, Layer] = {}  # by the name of the module that each will replace
         self._awaited: dict[str, int] = {}  # the bits of each module whose float weight is yet to come
 
     @property
@@ -117,8 +120,7 @@ class _Quantizer(HfQuantizer):
         """Tied weights must be floats until transformers has tied them, so they wait for the end."""
         choice, ties = Choice(model, self._options), model.all_tied_weights_keys
         tied = {model.get_submodule(name.rpartition(".")[0]) for name in (*ties, *ties.values())}
-        chosen = choice.layers | choice.tables
-        self._awaited = {name: choice.bits_of(module) for name, module in chosen.items() if module not in tied}
+        self._awaited = {name: choice.bits_of(module) for name, module in choice.chosen.items() if module not in tied}
 
     def param_needs_quantization(self, model: Any, param_name: str, **kwargs: Any) -> bool:
         name, _, attribute = param_name.rpartition(".")
@@ -139,8 +141,7 @@ class _Quantizer(HfQuantizer):
                 self._awaited.pop(name, None)  # transformers checks the shape of what needs no quantization.
                 left[key] = value
                 continue
-            rows = weight if isinstance(module, nn.Linear | nn.Embedding) else weight.T
-            self._layers[name] = quantized_layer(name, rows, None, self._awaited[name])
+            self._layers[name] = quantized_layer(name, module, weight, self._awaited[name])
             _set_aside(module, "weight", weight.dtype)
             missing_keys.discard(key)
         return left

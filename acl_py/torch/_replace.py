@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import nn
 
+from acl_py.torch._holder import Holder
 from acl_py.torch._modules import Embedding, Linear, OutputLayer
 
 QUANT_METHOD = "acl_py"  # in a config of transformers
@@ -59,11 +60,11 @@ def replace(model: nn.Module, modules: Mapping[str, nn.Module], options: Mapping
         parent, _, child = name.rpartition(".")
         owner = model.get_submodule(parent)
         owner.register_module(child, module.train(owner.get_submodule(child).training))
-        if isinstance(module, Linear):
+        if isinstance(module, Holder):
             module._set_label(name)
         if isinstance(owner, nn.TransformerEncoderLayer):
             owner.activation_relu_or_gelu = 0  # turns off its fused path, which multiplies by `weight` in float
     for pretrained in holders:
-        if any(isinstance(module, Linear | Embedding) for module in pretrained.modules()):
+        if any(isinstance(module, Holder | Embedding) for module in pretrained.modules()):
             _mark_as_quantized(pretrained, options)
             _allow_resizing(pretrained)

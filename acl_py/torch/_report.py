@@ -10,7 +10,7 @@ from acl_py.torch import _survey
 
 class Row(NamedTuple):
     name: str
-    shape: tuple[int, ...]  # (out, in)
+    shape: tuple[int, ...]  # (out, in), and then a convolution's kernel
     bits: int | None  # None for a layer that stays as it was
     float_columns: tuple[int, ...]
     nbytes: int

@@ -16,22 +16,23 @@ import safetensors
 import torch
 from torch import Tensor, nn
 
-import acl_py
 from acl_py import _stored
 from acl_py.torch import _attention_switch, _progress, _survey
+from acl_py.torch._handles import Layer, layer_from_arrays
+from acl_py.torch._holder import LAYER_PREFIX, Holder
 from acl_py.torch._install import Parts
-from acl_py.torch._modules import LAYER_PREFIX, Embedding, Linear
+from acl_py.torch._modules import Embedding
 from acl_py.torch._writer import write_in_turn
 
 
 def parts_of(model: nn.Module) -> Parts:
-    layers: dict[str, acl_py.Linear] = {}
-    look_ups: dict[str, acl_py.Linear] = {}
+    layers: dict[str, Layer] = {}
+    look_ups: dict[str, Layer] = {}
     for name, module in _survey.modules_of(model).items():
         if isinstance(module, Embedding):
             look_ups[name] = module.table.layer
-        elif isinstance(module, Linear) and name.rpartition(".")[0] not in look_ups:
-            layers[name] = module.layer
+        elif isinstance(module, Holder) and name.rpartition(".")[0] not in look_ups:
+            layers[name] = module._layer
     users = _attention_switch.users_of_attention(model)
     markers = {_attention_switch.marker_of(name): torch.empty(0, device="cpu") for name in users}
     return {**layers, **look_ups, **_survey.tensors_of(model), **markers}
@@ -40,7 +41,7 @@ def parts_of(model: nn.Module) -> Parts:
 def _tensors(parts: Parts, names: Iterable[str]) -> Iterator[tuple[str, Tensor]]:
     for name in names:
         part = parts[name]
-        if isinstance(part, acl_py.Linear):
+        if isinstance(part, Layer):
             for field, array in part.to_arrays().items():
                 yield f"{name}.{LAYER_PREFIX}{field}", torch.from_numpy(array)
         elif part.is_meta:
@@ -56,7 +57,7 @@ def write(model: nn.Module, path: Path) -> None:
         first_names.setdefault(part, name)
     contents = {
         "format": _stored.FORMAT,
-        "layers": [name for part, name in first_names.items() if isinstance(part, acl_py.Linear)],
+        "layers": [name for part, name in first_names.items() if isinstance(part, Layer)],
         "aliases": {name: first_names[part] for name, part in parts.items() if first_names[part] != name},
     }
     metadata = {"format": "pt"} | {f"acl_py_{key}": json.dumps(value) for key, value in contents.items()}
@@ -101,11 +102,11 @@ def _contents(metadata: dict[str, str]) -> tuple[list[str], dict[str, str]]:
     return layers, aliases
 
 
-def read_layer(name: str, files: Mapping[str, Any]) -> acl_py.Linear:
+def read_layer(name: str, files: Mapping[str, Any]) -> Layer:
     """`files` has the open file that holds each of the layer's arrays, by the array's whole name."""
     start = f"{name}.{LAYER_PREFIX}"
     try:
-        return acl_py.Linear.from_arrays({key.removeprefix(start): file.get_tensor(key) for key, file in files.items()})
+        return layer_from_arrays({key.removeprefix(start): file.get_tensor(key) for key, file in files.items()})
     except (TypeError, ValueError) as error:
         raise ValueError(f"{start}*: {error}") from error
 
@@ -120,9 +121,9 @@ def stored_layers(keys: Iterable[str]) -> list[str]:
     return [layer_name(key) for key in keys if key.endswith(f".{LAYER_PREFIX}format")]
 
 
-def _read_parts(file: Any, layers: list[str], aliases: dict[str, str]) -> dict[str, acl_py.Linear | Tensor]:
+def _read_parts(file: Any, layers: list[str], aliases: dict[str, str]) -> dict[str, Layer | Tensor]:
     fields: dict[str, dict[str, Any]] = {name: {} for name in layers}
-    parts: dict[str, acl_py.Linear | Tensor] = {}
+    parts: dict[str, Layer | Tensor] = {}
     for key in file.offset_keys():
         if layer_name(key) in fields:
             fields[layer_name(key)][key] = file

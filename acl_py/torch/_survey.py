@@ -4,7 +4,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from acl_py.torch._modules import SIZE_BUFFERS, Embedding, Linear
+from acl_py.torch._holder import SIZE_BUFFERS, Holder
+from acl_py.torch._modules import Linear
 
 
 def check_model(model: object) -> None:
@@ -23,7 +24,7 @@ def own_tensors(module: nn.Module) -> dict[str, Tensor]:
         **dict(module.named_parameters(recurse=False, remove_duplicate=False)),
         **dict(module.named_buffers(recurse=False, remove_duplicate=False)),
     }
-    left_out = SIZE_BUFFERS if isinstance(module, Linear) else ()
+    left_out = SIZE_BUFFERS if isinstance(module, Holder) else ()
     return {name: tensor for name, tensor in tensors.items() if name not in left_out}
 
 
@@ -46,10 +47,14 @@ def is_float_layer(module: nn.Module) -> bool:
     return isinstance(module, nn.Linear) or (is_from_transformers(module, "Conv1D") and hasattr(module, "nf"))
 
 
+def as_rows(module: nn.Module, weight: Tensor) -> Tensor:
+    """transformers' Conv1D, which is a linear layer, holds its weight transposed."""
+    return weight.T if is_float_layer(module) and not isinstance(module, nn.Linear) else weight
+
+
 def weight_of(module: Any) -> Tensor:
-    """Shaped (out, in), whichever way the layer or embedding holds it."""
-    weight: Tensor = module.weight
-    return weight if isinstance(module, nn.Linear | nn.Embedding | Linear | Embedding) else weight.T
+    """Shaped (out, in), whichever way a layer or embedding holds it. A convolution's is as it is."""
+    return as_rows(module, module.weight)
 
 
 def obstacle(module: Any, parent: nn.Module) -> str | None:

@@ -1,0 +1,114 @@
+"""`include="conv"`, against PyTorch's float convolutions."""
+
+import copy
+import io
+import pickle
+
+import pytest
+from small_models import needs_transformers_5, nn, torch, transformers
+
+from acl_py.torch import Config, load, quantize_, save
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning", "ignore:Using padding")
+LAYERS = {
+    "plain": lambda: nn.Conv2d(16, 24, 3),
+    "uneven": lambda: nn.Conv2d(16, 8, (3, 2), stride=(2, 1), padding=(0, 2), dilation=(1, 3), bias=False),
+    "same": lambda: nn.Conv2d(16, 8, (4, 3), padding="same", groups=2),
+    "pointwise": lambda: nn.Conv2d(16, 40, 1, padding="valid"),
+    "depthwise": lambda: nn.Conv2d(16, 16, 3, stride=2, padding=1, groups=16),
+    "one axis": lambda: nn.Conv1d(16, 5, 4, stride=3, padding=2),
+    "weight norm": lambda: nn.utils.parametrizations.weight_norm(nn.Conv1d(16, 6, 3)),
+}
+
+
+def model_and_input(name, seed=0):
+    torch.manual_seed(seed)
+    layer = LAYERS[name]()
+    return nn.Sequential(layer).eval(), torch.randn(2, 16, *[11, 9][: len(layer.kernel_size)])
+
+
+def is_close(found, expected):
+    return found.shape == expected.shape and 0 < (found - expected).norm() < 0.03 * expected.norm()
+
+
+@pytest.mark.parametrize("name", LAYERS)
+@torch.no_grad()
+def test_a_convolution_is_close_and_keeps_its_layout(name, tmp_path):
+    model, x = model_and_input(name)
+    expected, weight = model(x), model[0].weight.clone()
+    assert quantize_(copy.deepcopy(model)) == ()
+    [row] = quantize_(model, x, include="conv", bits=4)
+    assert (row.bits, row.shape) == (8, weight.shape) and is_close(model[0].weight, weight)
+    found = model(x)
+    assert is_close(found, expected) and found.is_contiguous()
+    assert torch.equal(model(x[1]), found[1]) and model(x.bfloat16()).dtype == torch.bfloat16
+    if x.ndim == 4:
+        last = model(x.contiguous(memory_format=torch.channels_last))
+        assert torch.equal(last, found) and last.is_contiguous(memory_format=torch.channels_last)
+    save(model, tmp_path / "model")
+    other, _ = model_and_input(name, seed=1)
+    quantize_(other, include="conv")
+    other.load_state_dict(model.state_dict())
+    for same in other, pickle.loads(pickle.dumps(model)), load(model_and_input(name, 2)[0], tmp_path / "model"):
+        assert torch.equal(same(x), found)
+
+
+@pytest.mark.parametrize("name", ["uneven", "same", "one axis"])
+def test_a_convolution_compiles_and_exports(name):
+    model, x = model_and_input(name)
+    quantize_(model, include="conv")
+    file = io.BytesIO()
+    torch.export.save(torch.export.export(model, (x,)), file)
+    exported = torch.export.load(io.BytesIO(file.getvalue())).module()
+    for graph in exported, torch.compile(model, fullgraph=True, backend="aot_eager"):
+        assert torch.equal(graph(x), model(x))
+
+
+def test_what_cannot_be_replaced_stays_and_bad_input_is_named(tmp_path):
+    class Shifted(nn.Conv1d):
+        def forward(self, x):
+            return super().forward(x) + 1
+
+    others = nn.Sequential(nn.Conv2d(2, 2, 3, padding=1, padding_mode="reflect"), Shifted(2, 2, 1), nn.LazyConv1d(2, 1))
+    notes = [row.note for row in quantize_(others, include="all")]
+    assert notes == ["its padding is reflect", "it has a forward of its own", "it has no weights"]
+    model, x = model_and_input("plain")
+    quantize_(model, include="conv")
+    save(model, tmp_path / "model")
+    with pytest.raises(ValueError, match=r"0\.weight does not fit.*stride"):
+        load(nn.Sequential(nn.Conv2d(16, 24, 3, stride=2)), tmp_path / "model")
+    with pytest.raises(ValueError, match="must have 16 channels"):
+        model(x[:, :3])
+    with pytest.raises(RuntimeError, match="no gradients"):
+        nn.Sequential(nn.PReLU(), model)(x).sum().backward()
+    x[1, 2, 3, 4] = torch.nan
+    with pytest.raises(ValueError, match=r"NaN.*layer 0, row \[1\]"):
+        model(x)
+
+
+def resnet():
+    config = transformers.ResNetConfig(hidden_sizes=[32, 64], depths=[1, 1], embedding_size=16)
+    return transformers.ResNetModel(config), torch.randn(2, 3, 32, 32)
+
+
+def wav2vec2():
+    sizes = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.Wav2Vec2Config(**sizes, conv_dim=[32] * 7, conv_bias=True)
+    return transformers.Wav2Vec2Model(config), torch.randn(1, 4000)
+
+
+@needs_transformers_5
+@pytest.mark.parametrize("build", [resnet, wav2vec2])
+@torch.no_grad()
+def test_whole_models_go_through_transformers(build, tmp_path):
+    torch.manual_seed(0)
+    model, x = build()
+    expected = model.eval()(x)[0]
+    model.save_pretrained(tmp_path / "float")
+    quantize_(model, include="all")
+    assert (model(x)[0] - expected).norm() < 0.1 * expected.norm()
+    assert not any(isinstance(each, nn.Conv1d | nn.Conv2d) and each.in_channels > 1 for each in model.modules())
+    model.save_pretrained(tmp_path / "quantized")
+    for folder, options in ("float", {"quantization_config": Config(include="all")}), ("quantized", {}):
+        loaded, found = type(model).from_pretrained(tmp_path / folder, output_loading_info=True, **options)
+        assert not any(found.values()) and torch.equal(loaded(x)[0], model(x)[0])
