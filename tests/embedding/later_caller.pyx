@@ -132,7 +132,9 @@ def kv_cache_truncate(size_t cache, Py_ssize_t length):
 cdef acl.Images images(fields) except *:
     cdef acl.Images made
     made.data = <void*><size_t>fields[0]
-    made.dtype, made.shape, made.strides = fields[1:]
+    made.dtype = fields[1]
+    for axis in range(4):
+        made.shape[axis], made.strides[axis] = fields[2][axis], fields[3][axis]
     return made
 
 

@@ -9,7 +9,7 @@ from layouts.joining import joins, takes_no_arrays
 
 # These take files or models. A model's own forward pass is what reads a sample.
 takes_no_arrays("acl_py.gguf.load", "acl_py.torch.load", "acl_py.torch.save", "acl_py.torch.quantize_")
-takes_no_arrays("acl_py.torch.Linear", "acl_py.torch.Linear.extra_repr")
+takes_no_arrays("acl_py.torch.Linear", "acl_py.torch.Linear.extra_repr", "acl_py.torch.Config*")
 
 
 @joins("acl_py.torch.Linear.forward", trials=20, needs=["acl_py.torch"])
