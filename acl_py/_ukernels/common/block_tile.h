@@ -28,7 +28,7 @@ enum {
     MOST_STEPS = ACL_BLOCK_RUN / (WIDENS_BYTES ? 2 : 4),
     STEP_BYTES = 4 * ACL_BLOCK_COLS,
     CACHE_LINE = 64,
-    PREFETCH_BYTES = 1024,
+    PREFETCH_BYTES = 768, /* of weights, in each stream */
     PREFETCH_PIECES = 2
 };
 
@@ -44,6 +44,7 @@ typedef struct {
 
 typedef struct {
     const char *stored;
+    const char *ahead; /* the same place in weights that are read soon */
     vint (*unpacked)[VECTORS];
     vfloat scale[VECTORS], unbias[VECTORS], offset[VECTORS], minus_zero[VECTORS];
 } piece_weights;
@@ -62,9 +63,22 @@ ACL_INLINE int steps_of(const piece_shape shape) { return shape.depth / (is_wide
 ACL_INLINE int is_split(const piece_shape shape) { return shape.bits == 4 || is_widened(shape.bits); }
 ACL_INLINE int unpacks_ahead(const piece_shape shape) { return !shape.is_one_row && (HOLDS_WEIGHTS || is_split(shape)); }
 
+ACL_INLINE int place_of(const int step, const int v, const piece_shape shape)
+{
+    return step / (is_split(shape) ? 2 : 1) * STEP_BYTES + v * ACL_VECTOR_BYTES;
+}
+
+/* One prefetch goes with each cache line that is read. A whole piece's at once would fill the queue of misses, and
+ * hold up the arithmetic behind them. */
+ACL_INLINE void prefetch_step(const piece_weights *w, const int step, const int v, const piece_shape shape)
+{
+    if (v * ACL_VECTOR_BYTES % CACHE_LINE == 0 && !(is_split(shape) && step % 2))
+        __builtin_prefetch(w->ahead + place_of(step, v, shape));
+}
+
 ACL_INLINE vint unpack_step(const char *stored, const int step, const int v, const piece_shape shape)
 {
-    const vuint bytes = load_uint(stored + step / (is_split(shape) ? 2 : 1) * STEP_BYTES + v * ACL_VECTOR_BYTES);
+    const vuint bytes = load_uint(stored + place_of(step, v, shape));
     if (shape.bits == 4)
         return (vint)(bytes >> step % 2 * 4 & 0x0F0F0F0F);
     if (is_widened(shape.bits))
@@ -75,6 +89,8 @@ ACL_INLINE vint unpack_step(const char *stored, const int step, const int v, con
 /* For each column, the weights that meet the step's 4 bytes of A. */
 ACL_INLINE vint weights_of(const piece_weights *w, const int step, const int v, const piece_shape shape)
 {
+    if (shape.is_one_row)
+        prefetch_step(w, step, v, shape);
     return unpacks_ahead(shape) ? w->unpacked[step][v] : unpack_step(w->stored, step, v, shape);
 }
 
@@ -86,11 +102,12 @@ ACL_INLINE vfloat load_parameter(const char *values, const char *factors, int co
     return layout->has_factors ? value * to_float(load_signed_bytes(factors + col)) : value;
 }
 
-ACL_INLINE void unpack(piece_weights *w, const char *group, const char *piece, int col, const acl_block_layout *layout,
-                       const piece_shape shape)
+ACL_INLINE void unpack(piece_weights *w, const char *group, const char *piece, ptrdiff_t distance, int col,
+                       const acl_block_layout *layout, const piece_shape shape)
 {
     const acl_block_places at = acl_block_places_of(layout);
     w->stored = piece + at.steps + 4 * col;
+    w->ahead = w->stored + distance;
     ACL_UNROLL for (int v = 0; v < VECTORS; v++, col += LANES) {
         w->scale[v] = load_parameter(group, piece, col, layout);
         w->unbias[v] = w->scale[v] * -BIAS;
@@ -100,12 +117,15 @@ ACL_INLINE void unpack(piece_weights *w, const char *group, const char *piece, i
         if (layout->has_zeros)
             w->minus_zero[v] = to_float(-load_signed_bytes(group + at.zeros + col));
     }
-    if (!unpacks_ahead(shape))
+    if (shape.is_one_row)
         return;
-    ACL_UNROLL for (int v = 0; v < VECTORS; v++)
-        ACL_UNROLL for (int step = 0; step < MOST_STEPS; step++)
+    ACL_UNROLL for (int step = 0; step < MOST_STEPS; step++)
+        ACL_UNROLL for (int v = 0; v < VECTORS; v++) {
             if (step < steps_of(shape))
+                prefetch_step(w, step, v, shape);
+            if (step < steps_of(shape) && unpacks_ahead(shape))
                 w->unpacked[step][v] = unpack_step(w->stored, step, v, shape);
+        }
 }
 
 /* A scale made of float16 has at most 19 significant bits. So `unbias` is exact, and one fma converts and scales. */
@@ -140,16 +160,19 @@ ACL_INLINE void multiply_rows(const acl_strip *s, const piece_weights *w, const 
     }
 }
 
-ACL_INLINE void multiply_piece(const acl_strip *s, const char *a, const char *group, const char *piece, float *acc,
-                               const acl_block_layout *layout, const piece_shape shape)
+ACL_INLINE void multiply_piece(const acl_strip *s, const char *a, const char *group, const char *piece,
+                               ptrdiff_t distance, float *acc, const acl_block_layout *layout, const piece_shape shape)
 {
     const int together = shape.is_one_row || is_widened(shape.bits) ? 1 : ROWS;
     const ptrdiff_t rows = shape.is_one_row ? 1 : s->rows;
+    /* The steps prefetch their own lines. These are for the parameters that lie between them. */
+    ACL_UNROLL for (int line = 1; line <= 1 + (int)shape.terms; line++)
+        __builtin_prefetch(piece + distance + acl_block_places_of(layout).steps - line * CACHE_LINE);
     for (int col = 0; col < ACL_BLOCK_COLS; col += VECTORS * LANES) {
         vint unpacked[MOST_STEPS][VECTORS];
         piece_weights w;
         w.unpacked = unpacked;
-        unpack(&w, group, piece, col, layout, shape);
+        unpack(&w, group, piece, distance, col, layout, shape);
         ptrdiff_t row = 0;
         for (; row + together <= rows; row += together)
             multiply_rows(s, &w, a + row * s->a_stride, acc + row * s->acc_stride + col, together, shape);
@@ -158,8 +181,8 @@ ACL_INLINE void multiply_piece(const acl_strip *s, const char *a, const char *gr
     }
 }
 
-/* Memory serves several streams faster than one, so a few rows take several panels in turn, as far as their sums
- * fit L1. Near a panel's end, the prefetches go on to the panel that follows it in its stream. */
+/* Memory serves several streams faster than one, and long ones faster than short ones. So for a few rows, as far as
+ * their sums fit L1, the panels are cut into several runs of neighbours, which take turns a piece at a time. */
 ACL_INLINE void multiply_panels(const acl_strip s, const piece_shape shape)
 {
     acl_block_layout layout = ((const acl_block_method *)s.method)->layout;
@@ -169,18 +192,20 @@ ACL_INLINE void multiply_panels(const acl_strip s, const piece_shape shape)
     const acl_block_places at = acl_block_places_of(&layout);
     const ptrdiff_t size = (s.depth + layout.group - 1) / layout.group * at.group_size;
     const ptrdiff_t streams = s.rows <= 16 ? 4 : s.rows <= 32 ? 2 : 1;
-    const int lines = shape.depth / (shape.bits == 4 ? 4 : 2) + 1 + (int)shape.terms;
-    for (ptrdiff_t first = 0; first < s.panels; first += streams) {
-        const ptrdiff_t end = acl_min(first + streams, s.panels);
+    const ptrdiff_t stream_panels = (s.panels + streams - 1) / streams;
+    for (int line = 0; line < PREFETCH_BYTES; line += CACHE_LINE)
+        for (ptrdiff_t panel = 0; panel < s.panels; panel += stream_panels)
+            __builtin_prefetch(s.b + panel * s.b_stride + line);
+    for (ptrdiff_t first = 0; first < stream_panels; first++) {
         const char *a = s.a;
         for (ptrdiff_t group = 0; group < size; group += at.group_size)
             for (ptrdiff_t piece = group + at.pieces; piece < group + at.group_size; piece += at.piece_size) {
-                const ptrdiff_t near = piece + PREFETCH_BYTES;
-                const ptrdiff_t ahead = near < size ? near : near - size + streams * s.b_stride;
-                for (ptrdiff_t panel = first; panel < end; panel++) {
+                /* Near the end of this block of K, the prefetches skip to its start in the next panel. */
+                const ptrdiff_t distance = PREFETCH_BYTES + (piece + PREFETCH_BYTES < size ? 0 : s.b_stride - size);
+                for (ptrdiff_t panel = first; panel < s.panels; panel += stream_panels) {
                     const char *const b = s.b + panel * s.b_stride;
-                    ACL_UNROLL for (int i = 0; i < lines; i++) __builtin_prefetch(b + ahead + i * CACHE_LINE);
-                    multiply_piece(&s, a, b + group, b + piece, (float *)s.acc + panel * ACL_BLOCK_COLS, &layout, shape);
+                    float *const acc = (float *)s.acc + panel * ACL_BLOCK_COLS;
+                    multiply_piece(&s, a, b + group, b + piece, distance, acc, &layout, shape);
                 }
                 a += row_piece_size(shape.depth, is_widened(shape.bits));
             }
