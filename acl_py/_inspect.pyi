@@ -9,7 +9,12 @@ ROUTES: tuple[str, ...]
 def select_isa(name: str) -> None: ...
 def explain(function: Callable[..., object], /, *args: Any, **keywords: Any) -> SimpleNamespace: ...
 def plans_for(
-    thread_counts: Iterable[int], function: Callable[..., object], /, *args: Any, with_pieces: bool = ..., **keywords: Any
+    thread_counts: Iterable[int],
+    function: Callable[..., object],
+    /,
+    *args: Any,
+    with_pieces: bool = ...,
+    **keywords: Any,
 ) -> list[SimpleNamespace]: ...
 def traced(
     function: Callable[..., Any], /, *args: Any, **keywords: Any

@@ -39,7 +39,9 @@ def random_shape() -> tuple[int, int, int]:
 
 def in_some_order(values: NDArray[Any]) -> NDArray[Any]:
     choice = rng.choice(["rows", "columns", "neither"], p=[0.65, 0.3, 0.05])
-    return values.repeat(2, 1)[:, ::2] if choice == "neither" else np.asarray(values, order="F" if choice == "columns" else "C")
+    if choice == "neither":
+        return values.repeat(2, 1)[:, ::2]
+    return np.asarray(values, order="F" if choice == "columns" else "C")
 
 
 def random_calls(count: int) -> Iterator[Call]:

@@ -63,7 +63,7 @@ def pieces_of(record: Pass) -> dict[Any, float]:
 def typical_times(rounds: Sequence[Pass], alone: Sequence[float]) -> dict[Any, float]:
     """Each piece's time, in units of the one-thread call of its own round, so that a drift in speed cancels."""
     pieces = [pieces_of(record) for record in rounds]
-    return {key: statistics.median(each[key] / unit for each, unit in zip(pieces, alone, strict=True)) for key in pieces[0]}
+    return {key: median_ratio([each[key] for each in pieces], alone) for key in pieces[0]}
 
 
 def replay_rings(shape: Pass, times: dict[Any, float], slowness: Sequence[float], fetch_a_byte: float) -> float:
@@ -155,8 +155,8 @@ def simulate(options: argparse.Namespace) -> None:
             found.append(min(simulation.efficiency(team) for team in teams))
             print(
                 f"| {name} | {threads} | {label} | {1e6 * simulation.seconds / threads:.0f}",
-                f"| {describe_plan(call, threads)} | {simulation.work:.2f} | {1e6 * simulation.serial * simulation.seconds:.0f}",
-                f"| {found[-1]:.0%} |",
+                f"| {describe_plan(call, threads)} | {simulation.work:.2f}",
+                f"| {1e6 * simulation.serial * simulation.seconds:.0f} | {found[-1]:.0%} |",
             )
         print(f"| **median, worst** | {threads} | | | | | | **{statistics.median(found):.0%}, {min(found):.0%}** |")
 

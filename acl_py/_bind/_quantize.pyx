@@ -43,8 +43,10 @@ cdef void _describe(Pass* job, cnp.ndarray real, cnp.ndarray values, cnp.ndarray
             job.shape[job.ndim], job.parameter_strides[job.ndim] = real.shape[axis], stride
             job.ndim += 1
     job.loops = machine().isa.loops
-    job.whole = acl_stretch(real.data, values.data, cnp.PyArray_SIZE(real), job.parameter_strides[0], <float*>scale.data,
-                        <int32_t*>zero.data, cnp.PyArray_ITEMSIZE(values), cnp.PyArray_ISSIGNED(values))
+    job.whole = acl_stretch(
+        real.data, values.data, cnp.PyArray_SIZE(real), job.parameter_strides[0], <float*>scale.data,
+        <int32_t*>zero.data, cnp.PyArray_ITEMSIZE(values), cnp.PyArray_ISSIGNED(values),
+    )
 
 
 cdef int _threads_for(const Pass* job, threads) except -1:

@@ -1,7 +1,7 @@
 # The time model. Every choice of route, order of operands, threads and split compares times from this file.
 #
-# Each route describes a product as the same few Costs, from the rates in the Machine and the Method. `time_of` then adds
-# them up for any rectangle of the result. Times are nanoseconds on one core.
+# Each route describes a product as the same few Costs, from the rates in the Machine and the Method. `time_of` then
+# adds them up for any rectangle of the result. Times are nanoseconds on one core.
 from acl_py._engine._plan cimport MATRIX_TIMES_VECTORS, SMALL, Route, is_in_place
 from acl_py._engine._product cimport A, B, OUT, Product, View, size_of, transposed
 from acl_py._engine._rules cimport method_for

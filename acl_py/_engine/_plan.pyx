@@ -96,7 +96,7 @@ cdef bint _suits_ring(const Plan* plan, const Product* product) noexcept nogil:
     cdef bint is_cached = is_small and product.n >= OWN_COLS * plan.threads
     if product.m < (RING_ROWS_IF_CACHED if is_cached else RING_ROWS) * (plan.threads // rings):
         return False
-    if rings > 1 and product.n < OWN_COLS * rings:
+    if product.k == 0 or (rings > 1 and product.n < OWN_COLS * rings):
         return False
     return plan.depth_blocks > 1 or product.n > plan.cols
 

@@ -4,8 +4,8 @@ Every user walks the same blocks in the same order, and they are numbered in tha
 within batches. The users share out the rows of each block as claims. A thread gets the same claims in every block,
 unless another is slow, so its rows of A stay in its cache.
 
-Cores are not always equally fast, and a thread that has done its own claims takes over the others'. That is why the rows'
-panels and sums are in shared scratch, and why a claim waits until the same rows are done for the block before.
+Cores are not always equally fast, and a thread that has done its own claims takes over the others'. That is why the
+rows' panels and sums are in shared scratch, and why a claim waits until the same rows are done for the block before.
 """
 
 from libc.string cimport memset
@@ -55,7 +55,8 @@ cdef inline int64_t* _progress_of(RingState* state, const Plan* plan) noexcept n
 
 cdef inline Queues _claims_on(const User* user, int64_t block) noexcept nogil:
     cdef const Plan* plan = user.plan
-    return queues_at(_queues_of_buffer(user.state, plan, block % plan.ring.buffers), count_claims(plan), plan.ring.users)
+    cdef char* memory = _queues_of_buffer(user.state, plan, block % plan.ring.buffers)
+    return queues_at(memory, count_claims(plan), plan.ring.users)
 
 
 cdef inline char* _buffer_of(const User* user, int64_t block) noexcept nogil:

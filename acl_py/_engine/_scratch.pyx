@@ -40,7 +40,9 @@ cdef void _lay_out_a(Plan* plan, const Product* product) noexcept nogil:
     plan.a_stride = spaced(a_lines(method) * a_bytes(method, plan.depth))
     plan.a_block_size = rows // a_lines(method) * plan.a_stride
     if plan.a_source == A_BY_STRIP:
-        scratch.packed_a = _reserve(scratch, round_up(tallest_strip(plan), method.mr) // a_lines(method) * plan.a_stride)
+        scratch.packed_a = _reserve(
+            scratch, round_up(tallest_strip(plan), method.mr) // a_lines(method) * plan.a_stride
+        )
     elif plan.a_source == A_KEPT or plan.a_source == A_SHARED:
         scratch.packed_a = _reserve(scratch, plan.depth_blocks * plan.a_block_size + ACL_SLACK, is_shared)
     elif plan.a_source != A_IN_PLACE:

@@ -9,7 +9,17 @@ each thread, and whether a first pass prepares all rows for everyone.
 from libc.math cimport INFINITY, sqrt
 
 from acl_py._engine._blocking cimport LINES_STEP, can_keep_a, col_unit, most_block_rows
-from acl_py._engine._costs cimport Costs, Shape, Work, costs_of, shape_of, time_multiplying, time_of, time_on_a, time_on_b
+from acl_py._engine._costs cimport (
+    Costs,
+    Shape,
+    Work,
+    costs_of,
+    shape_of,
+    time_multiplying,
+    time_of,
+    time_on_a,
+    time_on_b,
+)
 from acl_py._engine._parts cimport width_of_bands
 from acl_py._engine._plan cimport (
     A_IN_PLACE,
@@ -39,7 +49,7 @@ cdef enum:
     SHARED_BYTES = 2 << 20    # for each thread, of the rows that a first pass prepares, and of the slices' sums
 
 # Threads never run equally fast, so at the end they wait for the slowest one's last part. This is the share of a
-# part's time that we expect them to wait. bench/scaling.py shows what it does to hybrid cores, and what it costs others.
+# part's time that we expect them to wait. bench/scaling.py shows its gain on hybrid cores, and its cost on others.
 cdef double WAIT_AT_THE_END = 0.4
 # A candidate that is this near the ideal ends the search.
 cdef double GOOD_ENOUGH = 1.02
@@ -269,7 +279,8 @@ cdef double _score(const Problem* problem, const Candidate* candidate) noexcept 
     # Threads with less to do could help the others, which evens things out to within half a part. But a part from
     # another's queue is another visit.
     cdef double unhelped = _largest_queue(problem, candidate, parts_each) * part
-    cdef double helped = (_fullness(problem, candidate) * _count_parts(candidate) / problem.plan.threads + 0.5) * part + visit
+    cdef double mean_queue = _fullness(problem, candidate) * _count_parts(candidate) / problem.plan.threads
+    cdef double helped = (mean_queue + 0.5) * part + visit
     return passes + sink + visits * visit + min(unhelped, helped) + WAIT_AT_THE_END * (part + visit)
 
 

@@ -43,4 +43,6 @@ cdef inline Span spread_span(Span span, Py_ssize_t index, Py_ssize_t total) noex
     """The same, but the larger parts are spread out, so that any few consecutive ones add up to about the same."""
     cdef Py_ssize_t size = iterations(span) // total
     cdef Py_ssize_t rest = iterations(span) % total
-    return _some_iterations(span, size * index + rest * index // total, size * (index + 1) + rest * (index + 1) // total)
+    cdef Py_ssize_t start = size * index + rest * index // total
+    cdef Py_ssize_t end = size * (index + 1) + rest * (index + 1) // total
+    return _some_iterations(span, start, end)

@@ -57,12 +57,13 @@ def test_the_ring_route_uses_the_ring_and_packed_b_does_not(isa, rng):
     assert len(traced_matmul(a, acl_py.pack(b), route.threads)[1]) == 0
 
 
-@pytest.mark.parametrize("threads", [2, 3, 8])
-def test_rows_that_another_thread_takes_over_are_added_once(rng, threads):
+@pytest.mark.parametrize(("threads", "rings"), [(2, 1), (3, 1), (8, 1), (19, 2)])
+def test_rows_that_another_thread_takes_over_are_added_once(rng, threads, rings):
     """Threads that finish a block early take the others' rows. Accumulating shows a row done twice or never."""
-    a, b = full_range(rng, (601, 150), np.int8), full_range(rng, (150, 1100), np.uint8)
+    a, b = full_range(rng, (801, 150), np.int8), full_range(rng, (150, 1100), np.uint8)
     zeros = {"a_zero_point": a[:, 0], "b_zero_point": b[0]}
-    out = np.zeros((601, 1100), np.int32)
-    for _ in range(10):
-        acl_py.matmul(a, b, **zeros, out=out, accumulate=True, threads=threads)
-    assert_same(out, 10 * product(a, b, **zeros))
+    out = np.zeros((801, 1100), np.int32)
+    for _ in range(5):
+        _, (plan,), _ = traced(acl_py.matmul, a, b, **zeros, out=out, accumulate=True, threads=threads)
+        assert (plan.route, plan.rings["count"]) == ("ring", rings)
+    assert_same(out, 5 * product(a, b, **zeros))

@@ -8,7 +8,8 @@ from support import needs_openmp
 
 import acl_py
 from acl_py import Dequantize, Requantize
-from acl_py._inspect import traced
+from acl_py._inspect import set_rates, traced
+from acl_py._ukernels._fitted_rates import RATES
 
 pytestmark = [needs_openmp, every_cache_size]
 
@@ -19,7 +20,8 @@ def planned(function, *operands, **arguments):
 
 
 def zero_points(rng, a, b):
-    return {"a_zero_point": full_range(rng, a.shape[-2], a.dtype), "b_zero_point": full_range(rng, b.shape[-1], b.dtype)}
+    (m, _), (_, n) = a.shape, b.shape
+    return {"a_zero_point": full_range(rng, m, a.dtype), "b_zero_point": full_range(rng, n, b.dtype)}
 
 
 DEEP = {
@@ -39,7 +41,8 @@ def test_slices_of_k_take_every_parameter_and_stage(isa, rng, name, packs):
     for types, threads in zip(SIGN_PAIRS, [3, 4, 5, 8], strict=True):
         a = np.asarray(full_range(rng, (m, k), types[0]), order=a_order)
         # Small values give a guarded method outliers, which a slice must find from its own depth on.
-        b = np.asarray(full_range(rng, (k, n), types[1]) // np.where(rng.random((k, n)) < 0.01, 1, 4), types[1], b_order)
+        divisors = np.where(rng.random((k, n)) < 0.01, 1, 4)
+        b = np.asarray(full_range(rng, (k, n), types[1]) // divisors, types[1], b_order)
         right = acl_py.pack(b) if packs else b
         arguments = {**zero_points(rng, a, b), "bias": rng.integers(-999, 999, n)}
         true, scale = product(a, b, **arguments), rng.uniform(1, 2, m).astype("f4")
@@ -87,8 +90,16 @@ def test_bands_of_a_symmetric_product_are_each_added_once(isa, rng, n, k, thread
     assert_same(out, 1 + product(x, x.T, a_zero_point=3, b_zero_point=3))
 
 
+@pytest.fixture
+def slow_packing():
+    """Then packing A only once is the best plan on any instruction set."""
+    before = set_rates({**RATES, "pack_a_byte": 1.0, "transpose_byte": 1.0})
+    yield
+    set_rates(before)
+
+
 @pytest.mark.parametrize("order", "CF")
-def test_a_that_is_packed_once_for_all_threads(isa, rng, order):
+def test_a_that_is_packed_once_for_all_threads(isa, rng, slow_packing, order):
     a, b = np.asarray(full_range(rng, (101, 2100), np.int8), order=order), full_range(rng, (2100, 1030), np.uint8)
     zeros = zero_points(rng, a, b)
     result, plan = planned(acl_py.matmul, a, acl_py.pack(b), **zeros, threads=32)
@@ -117,5 +128,6 @@ def test_rows_that_are_rounded_once_for_all_threads(isa, rng, shape, options):
 @pytest.mark.parametrize("shape", [(200, 3000, 64), (3, 12, 40_000), (1, 50_000, 96)], ids=str)
 def test_a_search_gives_the_same_hits_on_many_threads(isa, rng, shape, metric):
     queries, corpus = (full_range(rng, (count, shape[2]), np.int8) for count in shape[:2])
-    for found, expected in zip(*(acl_py.topk(queries, corpus, 7, metric=metric, threads=t) for t in (40, 1)), strict=True):
+    on_many, on_one = (acl_py.topk(queries, corpus, 7, metric=metric, threads=threads) for threads in (40, 1))
+    for found, expected in zip(on_many, on_one, strict=True):
         assert np.array_equal(found, expected)

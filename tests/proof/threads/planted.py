@@ -43,7 +43,9 @@ BUGS = {
         "(user.progress[user.claim] if PLANTED else atomics.load(user.progress + user.claim))",
     ),
     "take-over: finishes a claim without waking": Bug(
-        "_engine/_ring_supply.pyx", "user.block + 1)\n    gate_wake", "user.block + 1)\n    if not PLANTED:\n        gate_wake"
+        "_engine/_ring_supply.pyx",
+        "user.block + 1)\n    gate_wake",
+        "user.block + 1)\n    if not PLANTED:\n        gate_wake",
     ),
     "team: writes the task after posting it": Bug(
         "runtime/_team.pyx",

@@ -50,8 +50,8 @@ def ring(threads):
 
 
 def take_over(threads):
-    """Two blocks of columns, each of two blocks of K, with two claims for each thread. Whoever takes over a claim goes on
-    with the packed rows and the sums that another left."""
+    """Two blocks of columns, each of two blocks of K, with two claims for each thread. Whoever takes over a claim
+    goes on with the packed rows and the sums that another left."""
     return on_ring(threads, 6 * threads, 10, 32, 2)
 
 
