@@ -11,18 +11,19 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
 from acl_py._bind._packed_matrix cimport PackedMatrix
-from acl_py._engine cimport _floats, _pack, _product, _rules, _scores
+from acl_py._engine cimport _floats, _pack, _product, _rules
 from acl_py._engine._layer cimport Layer, run_layer
 from acl_py._engine._product cimport Element, Product, View, lowest_of
 from acl_py._engine._quantize cimport quantize_each_row
 from acl_py._engine._rules cimport Addresses, Extremes
 from acl_py._engine._run cimport Options, plain_options, run_product
-from acl_py._engine._search cimport Search, run_search
-from acl_py._engine._vectors cimport Vectors, packed_vectors
 from acl_py._engine.attention cimport _call, _pages
 from acl_py._engine.attention._run cimport run_attention
 from acl_py._engine.conv cimport _convolution as _conv
 from acl_py._engine.conv._exact cimport has_empty_result, run_convolution
+from acl_py._engine.search cimport _scores
+from acl_py._engine.search._byte_search cimport Search, run_search
+from acl_py._engine.search._vectors cimport Vectors, packed_vectors
 from acl_py._ukernels cimport _contract
 from acl_py.functions._conv._filters cimport PackedFilters
 from acl_py.functions._linear._call cimport LinearCall

@@ -10,9 +10,9 @@ cimport numpy as cnp
 from acl_py._bind._arrays cimport element_of
 from acl_py._bind._packed_matrix cimport PackedMatrix
 from acl_py._engine._product cimport Element, View
-from acl_py._engine._scores cimport COSINE, DOT, L2, SCALED_DOT
-from acl_py._engine._search cimport Search, run_search
-from acl_py._engine._vectors cimport Vectors, packed_vectors
+from acl_py._engine.search._byte_search cimport Search, run_search
+from acl_py._engine.search._scores cimport COSINE, DOT, L2, SCALED_DOT
+from acl_py._engine.search._vectors cimport Vectors, packed_vectors
 from acl_py.runtime._status cimport INVALID_ARGUMENT, NOT_FINITE, Status, raise_for
 from acl_py.runtime._threads cimport checked_threads
 

@@ -8,12 +8,12 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport calloc, free
 
-from acl_py._engine._bound cimport FIRST_HEAVY, MOST_HEAVY, Corpus, Frame, factor_count
-from acl_py._engine._float_search cimport FloatSearch, run_float_search, store_hits, summarise_corpus
 from acl_py._engine._floats cimport BFLOAT, DOUBLE, HALF, SINGLE, Floats, float32_rows
-from acl_py._engine._heap cimport Heap
 from acl_py._engine._product cimport View
-from acl_py._engine._scores cimport COSINE, DOT, L2
+from acl_py._engine.search._bound cimport FIRST_HEAVY, MOST_HEAVY, Corpus, Frame, factor_count
+from acl_py._engine.search._float_search cimport FloatSearch, run_float_search, store_hits, summarise_corpus
+from acl_py._engine.search._heap cimport Heap
+from acl_py._engine.search._scores cimport COSINE, DOT, L2
 from acl_py._ukernels._index_loops cimport ACL_SCREENED
 from acl_py.runtime._float_mode cimport narrowed
 from acl_py.runtime._status cimport INVALID_ARGUMENT, NOT_FINITE, Status, raise_for

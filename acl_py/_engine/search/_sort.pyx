@@ -3,7 +3,7 @@
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
-from acl_py._engine._heap cimport is_worse
+from acl_py._engine.search._heap cimport is_worse
 from acl_py.runtime._crew cimport crew_fail, crew_stopped
 from acl_py.runtime._status cimport NO_MEMORY
 

@@ -4,7 +4,7 @@ from libc.math cimport fabs, sqrt
 from libc.string cimport memcpy, memset
 
 from acl_py._engine._floats cimport DOUBLE, are_plain, start_of_row, widen_row
-from acl_py._engine._scores cimport COSINE
+from acl_py._engine.search._scores cimport COSINE
 from acl_py._ukernels._index_loops cimport (
     acl_largest_magnitude,
     acl_ordered_distance,

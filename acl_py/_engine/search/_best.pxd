@@ -1,6 +1,6 @@
-from acl_py._engine._heap cimport Heap, Hit, heap_offer
 from acl_py._engine._product cimport Sink, SquaresWanted
-from acl_py._engine._search cimport Search
+from acl_py._engine.search._byte_search cimport Search
+from acl_py._engine.search._heap cimport Heap, Hit, heap_offer
 
 
 # A Sink that keeps the best k hits of each query, in a heap for each thread.

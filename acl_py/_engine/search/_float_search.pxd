@@ -1,11 +1,11 @@
 from libc.math cimport fabsf
 from libc.stdint cimport int64_t
 
-from acl_py._engine._bound cimport Corpus
 from acl_py._engine._floats cimport Floats
-from acl_py._engine._heap cimport Heap
 from acl_py._engine._product cimport View
-from acl_py._engine._scores cimport L2, Metric, float_of_key
+from acl_py._engine.search._bound cimport Corpus
+from acl_py._engine.search._heap cimport Heap
+from acl_py._engine.search._scores cimport L2, Metric, float_of_key
 from acl_py.runtime._status cimport Status
 
 

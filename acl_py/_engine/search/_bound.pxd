@@ -4,7 +4,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from acl_py._engine._floats cimport Floats
-from acl_py._engine._scores cimport L2, Metric, float_of_key, key_of_float
+from acl_py._engine.search._scores cimport L2, Metric, float_of_key, key_of_float
 
 
 # A vector's or a query's factors start with these. The heavy dimensions follow, and then the frame's last factor.

@@ -1,6 +1,6 @@
 from acl_py._engine._product cimport View
-from acl_py._engine._scores cimport Metric
-from acl_py._engine._vectors cimport Vectors
+from acl_py._engine.search._scores cimport Metric
+from acl_py._engine.search._vectors cimport Vectors
 from acl_py.runtime._status cimport Status
 
 

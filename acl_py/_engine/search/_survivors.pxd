@@ -1,9 +1,9 @@
 from libc.stdint cimport int64_t
 
-from acl_py._engine._bound cimport Corpus, Query
 from acl_py._engine._floats cimport Floats
-from acl_py._engine._heap cimport Heap
 from acl_py._engine._product cimport Sink, View
+from acl_py._engine.search._bound cimport Corpus, Query
+from acl_py._engine.search._heap cimport Heap
 from acl_py.runtime._crew cimport Crew
 
 

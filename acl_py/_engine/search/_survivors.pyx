@@ -9,7 +9,8 @@ from libc.stdint cimport INT32_MIN, INT64_MAX, int32_t, uint16_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memset
 
-from acl_py._engine._bound cimport (
+from acl_py._engine._product cimport Tile
+from acl_py._engine.search._bound cimport (
     ERROR,
     bar_for,
     exact_key,
@@ -19,8 +20,7 @@ from acl_py._engine._bound cimport (
     lowest_key,
     spare_size,
 )
-from acl_py._engine._heap cimport Hit, heap_offer, is_worse
-from acl_py._engine._product cimport Tile
+from acl_py._engine.search._heap cimport Hit, heap_offer, is_worse
 from acl_py._ukernels._index_loops cimport ACL_SCREENED, acl_factors, acl_screen, acl_screen_line
 from acl_py._ukernels._isa cimport machine
 from acl_py.runtime._crew cimport crew_fail, crew_stopped

@@ -5,9 +5,9 @@ from libc.math cimport INFINITY, fabsf, isnan
 from libc.stdint cimport int32_t, int64_t, uint16_t
 from libc.string cimport memcpy, memset
 
-from acl_py._engine._heap cimport Hit
 from acl_py._engine._product cimport Tile, View
-from acl_py._engine._scores cimport (
+from acl_py._engine.search._heap cimport Hit
+from acl_py._engine.search._scores cimport (
     COSINE,
     DOT,
     L2,
@@ -19,7 +19,7 @@ from acl_py._engine._scores cimport (
     term_of_square,
     test_of,
 )
-from acl_py._engine._vectors cimport are_wide, find_squares
+from acl_py._engine.search._vectors cimport are_wide, find_squares
 from acl_py._ukernels._contract cimport (
     ACL_MERGE_OVERREAD,
     ACL_TEST_PLUS,

@@ -2,15 +2,15 @@
 
 from libc.string cimport memcpy
 
-from acl_py._engine._best cimport Best, best_free, best_heap, best_init, keep_hit
-from acl_py._engine._heap cimport Heap, Hit
 from acl_py._engine._pack cimport packed_create, packed_free
 from acl_py._engine._product cimport A, B, Packed, Product, product_init, transposed
 from acl_py._engine._routes cimport MOST_VECTORS
 from acl_py._engine._run cimport Options, plain_options, run_product
-from acl_py._engine._scores cimport store_score
-from acl_py._engine._sort cimport sort_hits
-from acl_py._engine._vectors cimport are_wide
+from acl_py._engine.search._best cimport Best, best_free, best_heap, best_init, keep_hit
+from acl_py._engine.search._heap cimport Heap, Hit
+from acl_py._engine.search._scores cimport store_score
+from acl_py._engine.search._sort cimport sort_hits
+from acl_py._engine.search._vectors cimport are_wide
 from acl_py._ukernels._isa cimport machine
 from acl_py.runtime._crew cimport Crew, crew_dismiss, crew_fail, crew_hire, crew_stopped, threads_worth
 from acl_py.runtime._integers cimport ceil_div, share_start

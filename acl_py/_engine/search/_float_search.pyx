@@ -5,15 +5,6 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
-from acl_py._engine._bound cimport (
-    CODE_ZERO_POINT,
-    Query,
-    factor_count,
-    make_float_row,
-    spare_size,
-    summarise_query,
-    summarise_vector,
-)
 from acl_py._engine._pack cimport packed_create, packed_free
 from acl_py._engine._product cimport (
     A,
@@ -33,16 +24,25 @@ from acl_py._engine._product cimport (
 )
 from acl_py._engine._routes cimport MOST_VECTORS
 from acl_py._engine._run cimport Options, plain_options, run_product
-from acl_py._engine._scores cimport key_of_float
-from acl_py._engine._sort cimport sort_hits
-from acl_py._engine._survivors cimport (
+from acl_py._engine.search._bound cimport (
+    CODE_ZERO_POINT,
+    Query,
+    factor_count,
+    make_float_row,
+    spare_size,
+    summarise_query,
+    summarise_vector,
+)
+from acl_py._engine.search._scores cimport key_of_float
+from acl_py._engine.search._sort cimport sort_hits
+from acl_py._engine.search._survivors cimport (
     Survivors,
     survivors_free,
     survivors_init,
     survivors_query_size,
     survivors_settle,
 )
-from acl_py._engine._vectors cimport LONGEST_NARROW_VECTOR
+from acl_py._engine.search._vectors cimport LONGEST_NARROW_VECTOR
 from acl_py._ukernels._index_loops cimport ACL_SCREENED
 from acl_py.runtime._crew cimport Crew, crew_dismiss, crew_fail, crew_hire, crew_share, crew_stopped, threads_worth
 from acl_py.runtime._integers cimport ceil_div, round_up, share_start

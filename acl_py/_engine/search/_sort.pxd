@@ -1,4 +1,4 @@
-from acl_py._engine._heap cimport Hit
+from acl_py._engine.search._heap cimport Hit
 from acl_py.runtime._crew cimport Crew
 
 

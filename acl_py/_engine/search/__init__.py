@@ -1,0 +1,1 @@
+"""Nearest-neighbour search without the GIL: products whose Sinks keep the best hits, of bytes or of floats."""
