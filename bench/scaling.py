@@ -25,7 +25,7 @@ from scaling_replay import Ring, replay_shared
 
 import acl_py
 from acl_py._config import cpu_name
-from acl_py._inspect import explain, read_memory
+from acl_py._inspect import read_memory, traced
 from acl_py._rehearsal import rehearse
 
 Pass = dict[str, Any]
@@ -133,7 +133,10 @@ def sized(job: Job, seconds: float) -> tuple[str, Callable[..., Any]]:
 
 
 def describe_plan(call: Callable[..., Any], threads: int) -> str:
-    plan = explain(call, threads=threads)
+    _, plans, _ = traced(call, threads=threads)
+    if not plans:
+        return "a loop of its own"
+    plan = plans[0]
     cols, rows, batches = plan.parts
     shared = ", shared rows" if plan.shares_rows else ""
     return f"{plan.route} {rows}×{cols}×{plan.slices}" + (f" in {batches} batches" if batches > 1 else "") + shared
