@@ -107,7 +107,7 @@ def rehearse(call, *, bint is_cold=False, bint is_dry=False):
     _passes.clear()
     _is_cold = is_cold
     _is_dry = is_dry
-    _skips_items = False
+    _skips_items = is_dry
     _step_count = 0
     _observer.observer = &observer
     _crew.share_stand_in = _time_items

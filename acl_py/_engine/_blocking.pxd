@@ -37,6 +37,11 @@ cdef inline Py_ssize_t even_block(Py_ssize_t count, Py_ssize_t most, Py_ssize_t 
     return round_up(max(count, 1), multiple)
 
 
+cdef inline bint first_pass_packs(const Plan* plan, const Product* product, Py_ssize_t slices) noexcept nogil:
+    """For a plan that shares its rows. A panel is one thread's job, so too few would hold up the making of rows."""
+    return slices == 1 and (not product.rows or product.m >= plan.threads * plan.method.mr)
+
+
 cdef inline Py_ssize_t col_unit(const acl_method* method, Py_ssize_t rows, Py_ssize_t cols) noexcept nogil:
     """What to round a share of about `cols` columns to: as many panels as the kernel takes at once, if it has them."""
     cdef Py_ssize_t panels = method.tile_panels if rows >= max(method.mr, 2) else method.streamed_panels

@@ -229,7 +229,7 @@ cdef void _choose_a_source(Plan* plan, const Product* product, bint reuses_a) no
     cdef bint is_one_small_block = plan.depth_blocks == 1 and product.m <= FEWEST_KEPT_ROWS
     if _reads_a_in_place(plan, product):
         plan.a_source = A_IN_PLACE
-    elif plan.shares_rows and plan.slices == 1:
+    elif plan.shares_rows and first_pass_packs(plan, product, plan.slices):
         plan.a_source = A_SHARED
     elif (reuses_a or is_one_small_block) and can_keep_a(plan, product):
         plan.a_source = A_KEPT

@@ -55,7 +55,7 @@ cdef struct Scratch:
     Place row_sums, new_row_sums, col_sums
     Place output
     Place ring_state
-    Place slices_product, slice_sums
+    Place slices_product, slice_sums, used_sums
 
 cdef struct RingShape:
     int count               # Each ring has columns of its own.
@@ -117,6 +117,15 @@ cdef inline bint uses_tiles(Route route) noexcept nogil:
 cdef inline bint kernel_finishes(const Plan* plan) noexcept nogil:
     """Whether the kernel adds the one term that the stage would, so that no merge follows."""
     return plan.destination == INTO_C or plan.destination == FINISHED
+
+
+cdef inline bint has_sums_by_thread(const Plan* plan) noexcept nogil:
+    """With more slices than threads, each thread adds its slices to one set of sums, which leaves less to join."""
+    return plan.slices > plan.threads
+
+
+cdef inline Py_ssize_t count_sum_sets(const Plan* plan) noexcept nogil:
+    return min(plan.slices, <Py_ssize_t>plan.threads)
 
 
 cdef inline Py_ssize_t tallest_strip(const Plan* plan) noexcept nogil:

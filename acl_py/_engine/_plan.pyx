@@ -145,7 +145,7 @@ cdef void _plan_slices(
 ) noexcept nogil:
     """The threads compute another product than the caller's, whose results the join adds up."""
     cdef Product slices
-    describe_slices(&slices, product, NULL)
+    describe_slices(&slices, product, plan, NULL)
     choose_blocks(plan, &slices, wishes, caches, share)
     lay_out_scratch(plan, &slices)
     lay_out_join(plan, product)

@@ -1,15 +1,17 @@
 """Runs a product: arranges it, plans it, hires a crew, and hands the plan's passes to the scheduler."""
 
+from libc.string cimport memset
+
 from acl_py._engine._arrange cimport GatheredRows, arrange
 from acl_py._engine._blocking cimport TRANSPOSED_STRIP
 from acl_py._engine._in_place cimport multiply_in_place
 from acl_py._engine._nest cimport multiply_blocks, prepare_shared_rows
 from acl_py._engine._observer cimport observer
 from acl_py._engine._parts cimport Part, Rectangle, next_rectangle, part_in
-from acl_py._engine._plan cimport A_SHARED, COLS, GRID, RING, SMALL, Plan, make_plan
+from acl_py._engine._plan cimport A_SHARED, COLS, GRID, RING, SMALL, Plan, count_sum_sets, has_sums_by_thread, make_plan
 from acl_py._engine._product cimport Sink, has_contiguous_a
 from acl_py._engine._ring_supply cimport ring_state_init, work_on_ring
-from acl_py._engine._slices cimport describe_slices, join_slices
+from acl_py._engine._slices cimport Join, describe_slices, join_slices, slice_size
 from acl_py._engine._small cimport multiply_small
 from acl_py._engine._worker cimport go_to_batch, go_to_slice, worker_init
 from acl_py._ukernels._isa cimport machine
@@ -77,12 +79,22 @@ cdef inline char* _shared_by(const Execution* execution, int thread_id) noexcept
     return execution.shared + thread_id % plan.ring.count * plan.scratch.shared_size
 
 
+cdef inline Worker* _worker_at(const Execution* execution, Py_ssize_t thread_id) noexcept nogil:
+    return <Worker*>(execution.workers + thread_id * execution.worker_size)
+
+
+cdef inline char* _sum_set(const Execution* execution, Py_ssize_t index) noexcept nogil:
+    return execution.shared + execution.plan.scratch.slice_sums.offset + index * slice_size(execution.product)
+
+
 cdef Worker* _worker_of(Execution* execution, int thread_id) noexcept nogil:
     """Each is set up by its own thread, so that it stays in that thread's cache from call to call."""
-    cdef Worker* worker = <Worker*>(execution.workers + thread_id * execution.worker_size)
+    cdef Worker* worker = _worker_at(execution, thread_id)
     if not worker.product:
         worker_init(worker, execution.multiplied, &execution.plan, _scratch_after(worker),
                     _shared_by(execution, thread_id), &execution.crew, thread_id)
+        if has_sums_by_thread(&execution.plan):
+            memset(_sum_set(execution, thread_id), 0, slice_size(execution.product))
     return worker
 
 
@@ -115,27 +127,42 @@ cdef void _prepare_shared_rows(Execution* execution) noexcept nogil:
     schedule_window(&execution.crew, &window, 0, DYNAMIC, _prepare_part, execution)
 
 
+cdef void _join(Execution* execution) noexcept nogil:
+    cdef const Plan* plan = &execution.plan
+    cdef Py_ssize_t index
+    cdef Join join = Join(
+        product=execution.product, plan=plan, crew=&execution.crew, shared=execution.shared,
+        scratch=_scratch_after(execution.workers), scratch_stride=execution.worker_size,
+        sets=<const char**>(execution.shared + plan.scratch.used_sums.offset), set_count=0,
+    )
+    for index in range(count_sum_sets(plan)):
+        # A thread that woke too late to take a part has no sums.
+        if not has_sums_by_thread(plan) or _worker_at(execution, index).product:
+            join.sets[join.set_count] = _sum_set(execution, index)
+            join.set_count += 1
+    join_slices(&join)
+
+
 cdef void _run_passes(Execution* execution) noexcept nogil:
     cdef const Plan* plan = &execution.plan
     cdef Product* slices
     cdef int thread
     for thread in range(plan.threads):
-        (<Worker*>(execution.workers + thread * execution.worker_size)).product = NULL
+        _worker_at(execution, thread).product = NULL
     if plan.route == RING:
         for thread in range(plan.ring.count):
             ring_state_init(plan, _shared_by(execution, thread))
     execution.multiplied = execution.product
     if plan.slices > 1:
         slices = <Product*>(execution.shared + plan.scratch.slices_product.offset)
-        describe_slices(slices, execution.product, execution.shared + plan.scratch.slice_sums.offset)
+        describe_slices(slices, execution.product, plan, _sum_set(execution, 0))
         execution.multiplied = slices
 
     if plan.shares_rows:
         _prepare_shared_rows(execution)
     schedule_split(&execution.crew, &plan.window, &plan.split, _multiply_part, execution)
     if plan.slices > 1:
-        join_slices(execution.product, plan, &execution.crew, execution.shared, _scratch_after(execution.workers),
-                    execution.worker_size)
+        _join(execution)
 
 
 cdef Status _run_plan(Execution* execution) noexcept nogil:

@@ -14,6 +14,7 @@ from acl_py._engine._plan cimport (
     WIDENED,
     Place,
     Scratch,
+    count_sum_sets,
     is_in_place,
     tallest_strip,
 )
@@ -116,5 +117,6 @@ cdef void lay_out_join(Plan* plan, const Product* product) noexcept nogil:
     """Add what a plan with slices needs. The join has each thread's own scratch to itself."""
     cdef Scratch* scratch = &plan.scratch
     scratch.slices_product = _reserve(scratch, sizeof(Product), True)
-    scratch.slice_sums = _reserve(scratch, plan.slices * slice_size(product), True)
+    scratch.slice_sums = _reserve(scratch, count_sum_sets(plan) * slice_size(product), True)
+    scratch.used_sums = _reserve(scratch, count_sum_sets(plan) * sizeof(char*), True)
     scratch.size = max(scratch.size, join_scratch_size(product))

@@ -9,11 +9,18 @@ cdef enum:  # The join adds up a tile of at most this size at a time.
     JOIN_ROWS = 16
     JOIN_COLS = 256
 
-cdef void describe_slices(Product* slices, const Product* product, char* sums) noexcept nogil
-# Each thread's scratch is `scratch_stride` on from the last one's.
-cdef void join_slices(
-    Product* product, const Plan* plan, Crew* crew, char* shared, char* scratch, Py_ssize_t scratch_stride
-) noexcept nogil
+cdef struct Join:
+    Product* product
+    const Plan* plan
+    Crew* crew
+    char* shared
+    char* scratch              # The first thread's. Each other's is
+    Py_ssize_t scratch_stride  # this much further on.
+    const char** sets          # of sums
+    Py_ssize_t set_count
+
+cdef void describe_slices(Product* slices, const Product* product, const Plan* plan, char* sums) noexcept nogil
+cdef void join_slices(Join* join) noexcept nogil
 
 
 cdef inline int sum_size(const Product* product) noexcept nogil:
@@ -21,7 +28,7 @@ cdef inline int sum_size(const Product* product) noexcept nogil:
 
 
 cdef inline Py_ssize_t slice_size(const Product* product) noexcept nogil:
-    """The bytes of one slice's sums, which lie in C order."""
+    """The bytes of one set of sums, which lie in C order."""
     return product.batches * product.m * product.n * sum_size(product)
 
 

@@ -1,15 +1,16 @@
 """Products that are split along K.
 
 The sum of (a - a_zero) * (b - b_zero) over K is the sum of the same over each slice of K. So the threads compute each
-slice as a product of its own, with the zero points but with no bias or stage, into shared scratch. A last pass, the
-join, adds up the slices and applies what was left out. The sums are integers, so their order changes nothing.
+slice as a product of its own, with the zero points but with no bias or stage, into a set of sums in shared scratch.
+There is a set for each slice, or for each thread if those are fewer. A last pass, the join, adds up the sets and
+applies what was left out. The sums are integers, so their order changes nothing.
 """
 
 from libc.stdint cimport int64_t, uint32_t
-from libc.string cimport memcpy
+from libc.string cimport memset
 
 from acl_py._engine._output cimport Output, output_init, output_select_columns, output_write
-from acl_py._engine._plan cimport BATCHES, COLS, ROWS
+from acl_py._engine._plan cimport BATCHES, COLS, ROWS, count_sum_sets, has_sums_by_thread
 from acl_py._engine._product cimport (
     A_ZERO,
     B_ZERO,
@@ -22,31 +23,32 @@ from acl_py._engine._product cimport (
     neutral_view,
     set_plain_stage,
 )
+from acl_py._engine._scratch cimport CACHE_LINE
 from acl_py.runtime._crew cimport crew_fail
+from acl_py.runtime._integers cimport round_up
 from acl_py.runtime._scheduler cimport schedule_each
 from acl_py.runtime._window cimport Extent, Span
 
 
+cdef extern from *:
+    void prefetch "__builtin_prefetch"(const void*) noexcept nogil
+
+
 cdef enum:
-    SUMS_PER_PART = 8192
-
-cdef struct Join:
-    const Product* product
-    const Plan* plan
-    Crew* crew
-    char* shared
-    char* scratch
-    Py_ssize_t scratch_stride
+    SUMS_PER_PART = 2048
+    COLS_STEP = 16  # Parts of the join have whole cache lines.
+    SETS_AHEAD = 4  # The sets lie too far apart for the CPU to prefetch them by itself.
 
 
-cdef void describe_slices(Product* slices, const Product* product, char* sums) noexcept nogil:
-    """The product whose result is the first slice's sums. A worker moves its OUT on for the other slices."""
+cdef void describe_slices(Product* slices, const Product* product, const Plan* plan, char* sums) noexcept nogil:
+    """The product whose result is the first set of sums. A worker moves its OUT on for the other sets."""
     cdef int size = sum_size(product)
     cdef Py_ssize_t stride = product.m * product.n * size
     cdef int axis
     slices[0] = product[0]
     set_plain_stage(&slices.stage, False)
     slices.stage.out_size = size
+    slices.stage.beta = has_sums_by_thread(plan)
     slices.sink = NULL
     slices.squares_wanted.room = NULL
     slices.views.of[<int>BIAS] = neutral_view(BIAS)
@@ -58,13 +60,17 @@ cdef void describe_slices(Product* slices, const Product* product, char* sums) n
         stride *= product.batch_shape[axis]
 
 
-cdef void _add_up_row(const Join* join, const char* sums, Py_ssize_t cols, char* totals) noexcept nogil:
-    """`sums` are the first slice's."""
-    cdef Py_ssize_t stride = slice_size(join.product)
-    cdef Py_ssize_t _slice, col
-    memcpy(totals, sums, cols * sum_size(join.product))
-    for _slice in range(1, join.plan.slices):
-        sums += stride
+cdef void _add_up_row(const Join* join, Py_ssize_t offset, Py_ssize_t cols, char* totals) noexcept nogil:
+    """`offset` is the row's place in each set."""
+    cdef Py_ssize_t size = cols * sum_size(join.product)
+    cdef const char* sums
+    cdef Py_ssize_t index, line, col
+    memset(totals, 0, size)
+    for index in range(join.set_count):
+        sums = join.sets[index] + offset
+        if index + SETS_AHEAD < join.set_count:
+            for line in range(size // CACHE_LINE):
+                prefetch(join.sets[index + SETS_AHEAD] + offset + line * CACHE_LINE)
         if join.product.wide:
             for col in range(cols):
                 (<int64_t*>totals)[col] += (<const int64_t*>sums)[col]
@@ -93,13 +99,12 @@ cdef void _join_part(void* argument, const Extent* part, int thread_id, int team
     cdef char* scratch = join.scratch + thread_id * join.scratch_stride
     cdef Tile tile = Tile(scratch, size * padded(JOIN_COLS), rows.start, rows.end - rows.start, cols.start,
                           cols.end - cols.start)
-    cdef const char* sums = join.shared + join.plan.scratch.slice_sums.offset
+    cdef Py_ssize_t offset = ((batch * product.m + rows.start) * product.n + cols.start) * size
     cdef Py_ssize_t row
     cdef Views views
     cdef Output output
-    sums += ((batch * product.m + rows.start) * product.n + cols.start) * size
     for row in range(tile.rows):
-        _add_up_row(join, sums + row * product.n * size, tile.cols, scratch + row * tile.stride)
+        _add_up_row(join, offset + row * product.n * size, tile.cols, scratch + row * tile.stride)
     _find_views(join, batch, &views)
     output_init(&output, product, join.plan.isa.loops, &views, scratch + join_tile_size(), JOIN_ROWS, JOIN_COLS,
                 thread_id)
@@ -107,15 +112,15 @@ cdef void _join_part(void* argument, const Extent* part, int thread_id, int team
     crew_fail(join.crew, output_write(&output, &tile, NULL))
 
 
-cdef void join_slices(
-    Product* product, const Plan* plan, Crew* crew, char* shared, char* scratch, Py_ssize_t scratch_stride
-) noexcept nogil:
-    cdef Join join = Join(product, plan, crew, shared, scratch, scratch_stride)
-    cdef Py_ssize_t rows = SUMS_PER_PART // (plan.slices * min(product.n, <Py_ssize_t>JOIN_COLS))
+cdef void join_slices(Join* join) noexcept nogil:
+    cdef Product* product = join.product
+    cdef Py_ssize_t outputs = SUMS_PER_PART // count_sum_sets(join.plan)  # of a part
+    cdef Py_ssize_t cols = min(round_up(max(outputs, 1), COLS_STEP), product.n, <Py_ssize_t>JOIN_COLS)
+    cdef Py_ssize_t rows = min(max(outputs // cols, 1), <Py_ssize_t>JOIN_ROWS)
     cdef Extent window
     product.is_symmetric = False  # Each slice has mirrored its own triangle.
     window.ndim = 3
-    window.spans[<int>COLS] = Span(0, product.n, JOIN_COLS)
-    window.spans[<int>ROWS] = Span(0, product.m, min(max(rows, 1), <Py_ssize_t>JOIN_ROWS))
+    window.spans[<int>COLS] = Span(0, product.n, cols)
+    window.spans[<int>ROWS] = Span(0, product.m, rows)
     window.spans[<int>BATCHES] = Span(0, product.batches, 1)
-    schedule_each(crew, &window, _join_part, &join)
+    schedule_each(join.crew, &window, _join_part, join)

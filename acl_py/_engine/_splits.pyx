@@ -8,7 +8,7 @@ each thread, and whether a first pass prepares all rows for everyone.
 
 from libc.math cimport INFINITY, sqrt
 
-from acl_py._engine._blocking cimport LINES_STEP, can_keep_a, col_unit, most_block_rows
+from acl_py._engine._blocking cimport LINES_STEP, can_keep_a, col_unit, first_pass_packs, most_block_rows
 from acl_py._engine._costs cimport (
     Costs,
     Shape,
@@ -205,9 +205,9 @@ cdef double _count_visits(const Problem* problem, const Candidate* candidate, Py
 
 
 cdef double _time_of_first_pass(const Problem* problem, const Candidate* candidate) noexcept nogil:
-    """The pass that makes the shared rows, and packs them unless K is in slices."""
+    """The pass that makes the shared rows, and may pack them."""
     cdef const Plan* plan = problem.plan
-    cdef bint packs = plan.a_source != A_IN_PLACE and candidate.slices == 1
+    cdef bint packs = plan.a_source != A_IN_PLACE and first_pass_packs(plan, problem.product, candidate.slices)
     cdef double row = problem.costs.made_row + (problem.costs.a_row if packs else 0)
     cdef Py_ssize_t parts = plan.threads
     return problem.rates.start_pass + row * _largest_share(problem.product.m, plan.method.mr if packs else 1, &parts)
@@ -216,7 +216,8 @@ cdef double _time_of_first_pass(const Problem* problem, const Candidate* candida
 cdef double _time_of_join(const Problem* problem, const Candidate* candidate) noexcept nogil:
     cdef const Product* product = problem.product
     cdef double outputs = <double>product.batches * product.m * product.n
-    cdef double output = candidate.slices * problem.rates.join_sum + problem.costs.output
+    cdef double sets = min(candidate.slices, <Py_ssize_t>problem.plan.threads)
+    cdef double output = sets * problem.rates.join_sum + problem.costs.output
     return problem.rates.start_pass + outputs * output / problem.plan.threads
 
 
@@ -255,7 +256,7 @@ cdef double _score(const Problem* problem, const Candidate* candidate) noexcept 
         passes += _time_of_first_pass(problem, candidate)
         # The rows come from other threads' caches, as a packed B does.
         costs.made_row = a_bytes(problem.plan.method, candidate.depth) * problem.rates.read_b_byte
-        if candidate.slices == 1:
+        if first_pass_packs(problem.plan, product, candidate.slices):
             costs.a_row = costs.a_row_again
     if candidate.slices > 1:
         passes += _time_of_join(problem, candidate)

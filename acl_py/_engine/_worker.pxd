@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from acl_py._engine._output cimport Output, output_init
 from acl_py._engine._parts cimport depths_of
-from acl_py._engine._plan cimport Place, Plan, Scratch, tallest_strip
+from acl_py._engine._plan cimport Place, Plan, Scratch, has_sums_by_thread, tallest_strip
 from acl_py._engine._product cimport OPERANDS, OUT, Product, Views, locate_batch
 from acl_py._engine._slices cimport slice_size
 from acl_py.runtime._crew cimport Crew, crew_fail, crew_stopped
@@ -119,6 +119,7 @@ cdef inline void go_to_slice(Worker* worker, Py_ssize_t slice) noexcept nogil:
 cdef inline void go_to_batch(Worker* worker, Py_ssize_t batch) noexcept nogil:
     cdef const Product* product = worker.product
     cdef int last = product.batch_axes - 1
+    cdef Py_ssize_t sum_set
     cdef int operand
     if batch == worker.batch:
         return
@@ -129,8 +130,9 @@ cdef inline void go_to_batch(Worker* worker, Py_ssize_t batch) noexcept nogil:
             worker.given.of[operand].data += product.batch_strides[last][operand]
     else:
         locate_batch(product, batch, &worker.given)
-        if worker.slice:
-            worker.given.of[<int>OUT].data += worker.slice * slice_size(product)
+        if worker.plan.slices > 1:
+            sum_set = worker.thread_id if has_sums_by_thread(worker.plan) else worker.slice
+            worker.given.of[<int>OUT].data += sum_set * slice_size(product)
         if product.batch_axes:
             worker.batches_in_step = product.batch_shape[last] - 1 - batch % product.batch_shape[last]
     worker.batch = batch

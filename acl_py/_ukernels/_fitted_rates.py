@@ -25,7 +25,7 @@ RATES = {
     # For each element of the result.
     "store_output": 0.06,  # the kernel stores it from its registers
     "merge_output": 0.18,  # a merge applies the output stage
-    "join_sum": 0.5,  # for each slice of K
+    "join_sum": 1.0,  # for each set of sums that the slices of K leave
     # The small route.
     "small_batch": 20.0,
     "small_step": 0.1,  # multiply-adds on a vector of up to 256 bits
