@@ -94,10 +94,9 @@ ACL_INLINE void centre_chunk(const acl_source *b, const small_operand *o, ptrdif
         centre_pairs(o, to + pair * PAIR_BYTES, (const bytes16 *)pairs[pair], pair < whole ? -1 : 0xFFFF, vectors);
 }
 
-/* `room` is how many bytes from `out` on belong to rows that are still to be written, with no gap between them. A row
- * that is narrower than the vectors may be stored whole if it stays within those. */
+/* With `stores_vectors`, a row that is narrower than the vectors is stored whole all the same. */
 ACL_INLINE void small_tile(const acl_small *s, const int16_t *a, const char *b, ptrdiff_t col, char *out,
-                           ptrdiff_t room, const int rows, const int vectors)
+                           const int stores_vectors, const int rows, const int vectors)
 {
     const ptrdiff_t depth = s->a.depth, size = 4 * s->b.lines;
     vuint sums[SMALL_ROWS][CHUNK_VECTORS];
@@ -113,7 +112,7 @@ ACL_INLINE void small_tile(const acl_small *s, const int16_t *a, const char *b, 
         a += 2, b += PAIR_BYTES;
     } while (a < end);
     out += 4 * col;
-    if (size >= vectors * ACL_VECTOR_BYTES || (rows - 1) * size + vectors * ACL_VECTOR_BYTES <= room) {
+    if (stores_vectors) {
         ACL_UNROLL for (int row = 0; row < rows; row++)
             ACL_UNROLL for (int v = 0; v < vectors; v++)
                 store_int(out + row * s->out_stride + v * ACL_VECTOR_BYTES, (vint)sums[row][v]);
@@ -129,31 +128,42 @@ ACL_INLINE void small_tile(const acl_small *s, const int16_t *a, const char *b, 
 /* The last chunk overlaps the one before it. */
 ACL_INLINE ptrdiff_t chunk_start(ptrdiff_t col, ptrdiff_t cols) { return col ? acl_min(col, cols - CHUNK) : 0; }
 
-ACL_INLINE void small_rows(const acl_small *s, const int16_t *a, const char *b, char *out, ptrdiff_t room,
+ACL_INLINE void small_rows(const acl_small *s, const int16_t *a, const char *b, char *out, const int stores_vectors,
                            const int rows, const int vectors)
 {
     for (ptrdiff_t col = 0; col < (vectors < CHUNK_VECTORS ? 1 : s->b.lines); col += CHUNK) {
-        small_tile(s, a, b, chunk_start(col, s->b.lines), out, room, rows, vectors);
+        small_tile(s, a, b, chunk_start(col, s->b.lines), out, stores_vectors, rows, vectors);
         b += (s->a.depth + 1) / 2 * PAIR_BYTES;
     }
+}
+
+/* How many of this batch's rows may be stored as whole vectors. What a narrow row writes beyond its end must fall on
+ * rows that are still to be written. Rows that have gaps between them, or run backwards, leave no such room. */
+ACL_INLINE ptrdiff_t rows_with_room(const acl_small *s, ptrdiff_t rows_overrun)
+{
+    const ptrdiff_t m = s->a.lines;
+    if (rows_overrun && s->out_stride != 4 * s->b.lines)
+        return 0;
+    return acl_min(m, (s->out_step == m * s->out_stride ? s->count : 1) * m - rows_overrun);
 }
 
 ACL_INLINE void small_products(acl_small s, const small_operand *a, const small_operand *b, const int vectors)
 {
     const ptrdiff_t m = s.a.lines, depth = s.a.depth, chunk_size = (depth + 1) / 2 * PAIR_BYTES;
     int16_t *const rows = (int16_t *)(s.scratch + (s.b.lines + CHUNK - 1) / CHUNK * chunk_size);
-    /* Rows that have gaps between them, or run backwards, leave no room at all. */
-    const ptrdiff_t dense_row = s.out_stride == 4 * s.b.lines ? s.out_stride : 0, dense_size = m * dense_row;
+    const ptrdiff_t rows_overrun = (vectors * LANES - 1) / s.b.lines;
     for (; s.count; s.count--, s.a.data += s.a_step, s.b.data += s.b_step, s.out += s.out_step) {
-        ptrdiff_t room = (s.out_step == dense_size ? s.count : 1) * dense_size;
+        const ptrdiff_t roomy_rows = rows_with_room(&s, rows_overrun);
         ptrdiff_t row = 0;
         centre_a(&s.a, a, rows);
         for (ptrdiff_t col = 0; col < s.b.lines; col += CHUNK)
             centre_chunk(&s.b, b, chunk_start(col, s.b.lines), s.scratch + col / CHUNK * chunk_size, vectors);
-        for (; row + SMALL_ROWS <= m; row += SMALL_ROWS, room -= SMALL_ROWS * dense_row)
-            small_rows(&s, rows + row * depth, s.scratch, s.out + row * s.out_stride, room, SMALL_ROWS, vectors);
-        for (; row < m; row++, room -= dense_row)
-            small_rows(&s, rows + row * depth, s.scratch, s.out + row * s.out_stride, room, 1, vectors);
+        for (; row + SMALL_ROWS <= roomy_rows; row += SMALL_ROWS)
+            small_rows(&s, rows + row * depth, s.scratch, s.out + row * s.out_stride, 1, SMALL_ROWS, vectors);
+        for (; row + SMALL_ROWS <= m; row += SMALL_ROWS)
+            small_rows(&s, rows + row * depth, s.scratch, s.out + row * s.out_stride, 0, SMALL_ROWS, vectors);
+        for (; row < m; row++)
+            small_rows(&s, rows + row * depth, s.scratch, s.out + row * s.out_stride, row < roomy_rows, 1, vectors);
     }
 }
 
