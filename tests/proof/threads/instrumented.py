@@ -87,7 +87,7 @@ def test_no_order_goes_wrong(folder, workload, threads, depth):
         ("team", "gate: sleeps without a last look", "deadlock"),
         ("team", "team: reports before it is idle", "deadlock"),
         ("crew", "queues: trusts its first look", "wrong result"),
-        ("take_over", "ring: claims in two steps", "wrong result"),
+        ("take_over", "ring: claims in two steps", "deadlock"),
         ("ring", "ring: marks a block without waking", "deadlock"),
         ("failure", "ring: stops without waking", "deadlock"),
         ("take_over", "take-over: does not wait for the block before", "wrong result"),

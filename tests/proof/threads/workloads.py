@@ -57,7 +57,7 @@ def take_over(threads):
 
 def failure(threads):
     """One thread stops the ring while the others may be waiting on it."""
-    a, b, c = operands(64 * threads, 400, 64)
+    a, b, c = operands(64 * threads, 400, 72)
     a[0], b[:, 0] = 1, 1
 
     def multiply():
