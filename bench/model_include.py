@@ -1,6 +1,6 @@
 """What `include` adds to `quantize_` on real models: speed on one thread, accuracy, and the size of the saved file.
 
-Images are crops of scikit-learn's two sample photographs. Speech comes from WAV files that you name.
+Photographs and speech come from files that you name.
 """
 
 import argparse
@@ -31,13 +31,15 @@ IMAGENET_MEAN, IMAGENET_DEVIATION = torch.tensor([0.485, 0.456, 0.406]), torch.t
 LEAST_COSINE, MOST_DIVERGENCE = 0.99, 0.1  # Beyond these a model is broken, and its time means nothing.
 
 
-def photographs(_: str, options: argparse.Namespace) -> list[Tensor]:
-    from sklearn.datasets import load_sample_images  # type: ignore[import-untyped]
+def photographs(repository: str, options: argparse.Namespace) -> list[Tensor]:
+    """The middle square of each, in the 224 x 224 pixels that the models were trained on."""
+    from PIL import Image, ImageOps
 
-    crops = [image[:424, left : left + 424] for image in load_sample_images().images for left in (0, 108, 216)]
-    pixels = (torch.from_numpy(np.stack(crops)) / 255 - IMAGENET_MEAN) / IMAGENET_DEVIATION
-    small = torch.nn.functional.interpolate(pixels.movedim(-1, 1), 224, mode="bilinear", antialias=True)
-    return list(small.contiguous().split(1))
+    if len(options.photographs) < 2:
+        sys.exit(f"{repository} needs two --photographs or more")
+    squares = [ImageOps.fit(Image.open(path).convert("RGB"), (224, 224)) for path in options.photographs]
+    pixels = (torch.from_numpy(np.stack(squares)) / 255 - IMAGENET_MEAN) / IMAGENET_DEVIATION
+    return list(pixels.movedim(-1, 1).contiguous().split(1))
 
 
 def speech(repository: str, options: argparse.Namespace) -> list[Tensor]:
@@ -129,7 +131,8 @@ def measure(name: str, options: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=CASES, default=["minilm", "resnet", "dinov2"])
+    parser.add_argument("--models", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--photographs", nargs="+", type=Path, default=[], help="image files")
     parser.add_argument("--speech", nargs="+", type=Path, help="16-bit mono WAV files, with 8 seconds or more in all")
     parser.add_argument("--peers", type=Path, help="a folder for the int8 files of ONNX Runtime and OpenVINO")
     parser.add_argument("--rounds", type=int, default=5)
