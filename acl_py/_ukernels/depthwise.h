@@ -1,4 +1,7 @@
-/* The contract of the depthwise loop, which convolves each channel with a filter of its own. */
+/* The contract of the depthwise loop, which convolves each channel with a filter of its own.
+ *
+ * A "step" is twice the ISA's lanes of channels. If the channels are not a whole number of steps, the last step starts
+ * early, and overlaps the one before it. If they are fewer than one step, a whole step is read and written. */
 #ifndef ACL_DEPTHWISE_H
 #define ACL_DEPTHWISE_H
 
@@ -6,26 +9,35 @@
 
 /* The most taps whose products always add up within int32. */
 #define ACL_DEPTHWISE_TAPS 32768
-/* The loop takes up to this many channels in a step. */
+/* The most channels in a step, on any ISA. */
 #define ACL_DEPTHWISE_STEP 32
+/* The most pairs of taps in one pass. Their addresses stay in registers. */
+#define ACL_DEPTHWISE_PAIRS 5
 
-/* Evenly spaced pixels that use the same rectangle of taps. For each pixel and channel,
- *     sum = the sum over those taps of (x - x_zero) * (weight - weight_zero).
- * A pixel's channels are adjacent everywhere. With fewer than twice the ISA's lanes, the loop reads and writes that many. */
+/* What lies under one tap, for each pixel in turn. A pixel's channels are adjacent. */
+typedef struct {
+    const char *x;
+    ptrdiff_t pixel_stride;
+} acl_tap;
+
+/* One pass: for each pixel and channel, the sum over some taps of x * weight. */
 typedef struct acl_depthwise {
-    ptrdiff_t pixels, channels;
-    ptrdiff_t tap_rows, tap_cols; /* either may be 0 */
-    const char *x;                /* at the first tap of the first pixel */
-    ptrdiff_t pixel_stride, x_row_stride, x_col_stride;
+    ptrdiff_t pixels, channels, pairs;
+    acl_tap taps[2 * ACL_DEPTHWISE_PAIRS];
     int is_signed;
-    int16_t x_zero;
-    const int16_t *weights;                         /* at the first tap */
-    ptrdiff_t weight_row_stride, weight_col_stride; /* in elements */
-    const int16_t *weight_zeros;                    /* one for each channel */
+    int is_first, is_last;   /* of these pixels' passes; until the last, `sums` is in the loop's own order */
+    const int16_t *weights;  /* at the first pair of the first step */
+    ptrdiff_t weight_stride; /* in elements, from one step to the next */
     int32_t *sums;
-    ptrdiff_t sums_stride; /* in elements, from one pixel to the next */
+    ptrdiff_t sums_stride; /* in elements, from one pixel to the next; at least the whole steps */
 } acl_depthwise;
 
-static inline void acl_run_depthwise(const acl_loops *loops, const acl_depthwise *run) { loops->depthwise(run); }
+/* Where a weight lies among those of its step. `channel` counts from the step's first. */
+static inline ptrdiff_t acl_depthwise_place(ptrdiff_t step, ptrdiff_t tap, ptrdiff_t channel)
+{
+    return (tap / 2 * 2 + channel / 4 % 2) * step + channel / 8 * 8 + channel % 4 * 2 + tap % 2;
+}
+
+static inline void acl_run_depthwise(const acl_loops *loops, const acl_depthwise *pass) { loops->depthwise(pass); }
 
 #endif

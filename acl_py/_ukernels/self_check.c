@@ -159,18 +159,31 @@ static void run_curve(const acl_loops *loops, const inputs *in, int terms, char 
     });
 }
 
-/* Five pixels take a whole step and a single one. The channels take a last step that overlaps. */
-static void run_depthwise(const acl_loops *loops, const inputs *in, int is_signed, char *out)
+/* A full pass and a shorter one. The channels take a last step that overlaps. */
+static void run_depthwise(const acl_loops *loops, const inputs *in, int variant, char *out)
 {
-    enum { PIXELS = 5, CHANNELS = ACL_DEPTHWISE_STEP + 3, TAPS = 4 };
-    int16_t weights[(TAPS + 1) * CHANNELS];
-    for (int i = 0; i < (TAPS + 1) * CHANNELS; i++) weights[i] = in->bytes[COLS + i];
-    loops->depthwise(&(acl_depthwise){
-        .pixels = PIXELS, .channels = CHANNELS, .tap_rows = 2, .tap_cols = TAPS / 2, .x = (const char *)in->words,
-        .pixel_stride = CHANNELS, .x_row_stride = COLS, .x_col_stride = CHANNELS, .is_signed = is_signed, .x_zero = 100,
-        .weights = weights, .weight_row_stride = 2 * CHANNELS, .weight_col_stride = CHANNELS,
-        .weight_zeros = weights + TAPS * CHANNELS, .sums = (int32_t *)out, .sums_stride = CHANNELS,
-    });
+    enum { PIXELS = 2, CHANNELS = ACL_DEPTHWISE_STEP + 3, ROOM = 2 * ACL_DEPTHWISE_STEP, TAPS = 2 * ACL_DEPTHWISE_PAIRS };
+    const int step = 2 * loops->lanes;
+    int16_t weights[TAPS * ROOM];
+    int32_t sums[PIXELS][ROOM];
+    acl_depthwise pass = {
+        .pixels = PIXELS, .channels = CHANNELS, .pairs = ACL_DEPTHWISE_PAIRS, .is_signed = variant % 2, .is_first = 1,
+        .weights = weights, .weight_stride = TAPS * step, .sums = sums[0], .sums_stride = ROOM,
+    };
+    for (int tap = 0; tap < TAPS; tap++) {
+        pass.taps[tap] = (acl_tap){(const char *)in->words + tap * CHANNELS, tap};
+        for (int slot = 0; slot < CHANNELS; slot += step)
+            for (int i = 0; i < step; i++) {
+                const ptrdiff_t channel = acl_min(slot, CHANNELS - step) + i;
+                weights[slot * TAPS + acl_depthwise_place(step, tap, i)] = in->bytes[(2 + tap) * COLS + channel] - 128;
+            }
+    }
+    loops->depthwise(&pass);
+    pass.pairs = 1 + variant / 2;
+    pass.is_first = 0;
+    pass.is_last = 1;
+    loops->depthwise(&pass);
+    for (int pixel = 0; pixel < PIXELS; pixel++) memcpy(out + pixel * 4 * CHANNELS, sums[pixel], 4 * CHANNELS);
 }
 
 static int loop_agrees(void (*run)(const acl_loops *, const inputs *, int, char *), int variants,
@@ -208,7 +221,7 @@ static const char *check_products_and_loops(const acl_isa *isa)
         return "rotation or rounding of rows";
     if (!loop_agrees(run_curve, 3, isa->loops, &in))
         return "activation";
-    if (!loop_agrees(run_depthwise, 2, isa->loops, &in))
+    if (!loop_agrees(run_depthwise, 2 * (ACL_DEPTHWISE_PAIRS - 1), isa->loops, &in))
         return "depthwise loop";
     return NULL;
 }

@@ -26,20 +26,23 @@ def _along_first_axis(values, ndim):
     return np.reshape(values, (-1, *[1] * (ndim - 1))).astype(np.int64)
 
 
-def conv(x, w, stride=1, padding=0, dilation=1, groups=1, x_zero_point=0, w_zero_point=0, bias=None):
-    """The int64 result."""
-    kernel = w.shape[1:-1]
+def _under_each_tap(x, kernel, stride, padding, dilation):
+    """Each tap, and the pixel that lies under it for each pixel of the result."""
     stride, dilation = _each_axis(stride, len(kernel)), _each_axis(dilation, len(kernel))
-    pairs = padding_pairs(x.shape[1:-1], kernel, stride, padding, dilation)
-    x = np.pad(x - _along_first_axis(x_zero_point, x.ndim), [(0, 0), *pairs, (0, 0)])
-    w = w - _along_first_axis(w_zero_point, w.ndim)
-    result = 0
+    x = np.pad(x, [(0, 0), *padding_pairs(x.shape[1:-1], kernel, stride, padding, dilation), (0, 0)])
     for tap in itertools.product(*map(range, kernel)):
         window = [
             slice(index * gap, length - (taps - 1 - index) * gap, step)
             for index, taps, gap, step, length in zip(tap, kernel, dilation, stride, x.shape[1:-1], strict=True)
         ]
-        under = x[(slice(None), *window)]
+        yield tap, x[(slice(None), *window)]
+
+
+def conv(x, w, stride=1, padding=0, dilation=1, groups=1, x_zero_point=0, w_zero_point=0, bias=None):
+    """The int64 result."""
+    x, w = x - _along_first_axis(x_zero_point, x.ndim), w - _along_first_axis(w_zero_point, w.ndim)
+    result = 0
+    for tap, under in _under_each_tap(x, w.shape[1:-1], stride, padding, dilation):
         weights = w[(slice(None), *tap)].reshape(groups, len(w) // groups, w.shape[-1])
         sums = np.einsum("...gc,goc->...go", under.reshape(*under.shape[:-1], groups, w.shape[-1]), weights)
         result = result + sums.reshape(*under.shape[:-1], len(w))
@@ -61,12 +64,11 @@ def layer(x, weight, bias=None, stride=1, padding=0, dilation=1, groups=1, activ
     x, (values, weight_scale) = _rotated(x, weight.shape[-1], rotate), rounded_weight(weight, rotate)
     kernel, strides = weight.shape[1:-1], _each_axis(stride, x.ndim - 2)
     pairs = padding_pairs(x.shape[1:-1], kernel, strides, padding, _each_axis(dilation, len(kernel)))
-    if max(kernel) == groups == 1 and not np.any(pairs):
-        pixels = x[(slice(None), *[slice(None, None, step) for step in strides])]
-        scale, zero = oracle.choose_scale(pixels, np.uint8, False, range(x.ndim - 1))
-        sums = (oracle.quantize(pixels, scale, zero, np.uint8) - zero.astype(np.int64)) @ values.reshape(
-            len(values), -1
-        ).T
+    if groups == 1 and (len(kernel) == 1 or (max(kernel) == 1 and not np.any(pairs))):
+        patches = np.concatenate([under for _, under in _under_each_tap(x, kernel, stride, padding, dilation)], -1)
+        scale, zero = oracle.choose_scale(patches, np.uint8, False, range(x.ndim - 1))
+        rounded = oracle.quantize(patches, scale, zero, np.uint8) - zero.astype(np.int64)
+        sums = rounded @ values.reshape(len(values), -1).T
     else:
         scale, zero = oracle.choose_scale(x, np.uint8, False, (0,))
         sums = conv(oracle.quantize(x, scale, zero, np.uint8), values, stride, padding, dilation, groups, zero)

@@ -80,6 +80,7 @@ def test_every_stage(isa, rng, x_shape, w_shape, settings):
         ((1, 40, 41, 33), (33, 3, 3, 1), 33),
         ((2, 9, 10, 800), (800, 3, 3, 1), 800),  # The last of three blocks of channels is wider.
         ((2, 40, 41, 7), (21, 3, 3, 1), 7),
+        ((2, 9, 10, 37), (37, 5, 7, 1), 37),  # The taps take several passes, and the last channels overlap.
     ],
     ids=str,
 )

@@ -50,6 +50,17 @@ def test_a_pointwise_layer_is_a_linear(rng):
     assert_same(found, Linear(weight, rotate=64)(x[:, ::2, ::2]), np.float32)
 
 
+@pytest.mark.parametrize("settings", [{"stride": 2}, {"padding": 4}, {"dilation": 2, "padding": "same"}], ids=str)
+def test_the_quiet_part_of_a_sound_keeps_its_accuracy(isa, rng, settings):
+    x, weight = normal(rng, 2, 900, 24), normal(rng, 20, 3, 24)
+    x[:, 450:] *= 1e-4
+    layer, expected = Conv(weight, rotate=8, **settings), conv_oracle.layer(x, weight, rotate=8, **settings)
+    for threads in 1, 2, 5:
+        assert_same(layer(x, threads=threads), expected, np.float32)
+    assert_same(layer(x[:, 500:])[:, -100:], expected[:, -100:], np.float32)
+    assert expected[:, -100:-10].all()
+
+
 def test_sums_beyond_int32():
     x, weight = np.ones((1, 2, 40_000), np.float32), np.ones((1, 2, 40_000), np.float32)
     assert_same(Conv(weight)(x), conv_oracle.layer(x, weight), np.float32)

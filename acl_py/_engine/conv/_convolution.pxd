@@ -2,10 +2,10 @@
 #
 # A "pixel" is one place in an image, with all its channels, and pixels are counted row by row. A "tap" is one place in
 # the kernel. A pixel of the result has a "patch": what lies under its taps. One axis of space is an image of height 1.
-from libc.stdint cimport int16_t
+from libc.stdint cimport int16_t, int64_t
 
 from acl_py._engine._product cimport Element, Packed, Product
-from acl_py._ukernels._contract cimport acl_source
+from acl_py._ukernels._contract cimport acl_loops, acl_source
 from acl_py.runtime._integers cimport ceil_div
 
 
@@ -24,14 +24,20 @@ cdef struct Axis:
     Py_ssize_t outputs
     Py_ssize_t inner_end         # From this output on, the last tap lies past the input.
 
+cdef struct TapWeights:
+    const int16_t* values
+    const int64_t* sums  # of each output's values
+
 cdef struct Filters:
     Element element
     Py_ssize_t outputs, height, width
     Py_ssize_t inputs     # of each group
     Py_ssize_t groups
     const Packed* packed  # A matrix for each group, or NULL if the filters are for the depthwise loop.
-    const int16_t* taps   # For that loop: a row for each tap, with a value for each output.
-    Py_ssize_t tap_stride
+    # Only for that loop.
+    const acl_loops* loops
+    const char* plain     # in C order
+    TapWeights taps       # for a zero point of 0
 
 cdef struct Convolution:
     const char* x
@@ -127,16 +133,18 @@ cdef inline void use_contiguous_x(Convolution* conv, const char* x, Py_ssize_t c
     conv.image_stride = channels * pixels_in(conv)
 
 
-cdef inline Taps _taps_inside(const Axis* axis, Py_ssize_t output) noexcept nogil:
+cdef inline Taps taps_inside(const Axis* axis, Py_ssize_t output) noexcept nogil:
     cdef Py_ssize_t start = output * axis.stride - axis.before
     cdef Py_ssize_t first = ceil_div(-start, axis.dilation) if start < 0 else 0
     cdef Py_ssize_t end = axis.kernel
     if output >= axis.inner_end:
         end = ceil_div(max(axis.length - start, 0), axis.dilation)
-    return Taps(first, end - first) if first < end else Taps(0, 0)
+    if first >= end:
+        return Taps(0, 0)
+    return Taps(first, end - first)
 
 
-cdef inline Py_ssize_t _offset_of(const Axis* axis, Py_ssize_t output, Py_ssize_t tap) noexcept nogil:
+cdef inline Py_ssize_t offset_of(const Axis* axis, Py_ssize_t output, Py_ssize_t tap) noexcept nogil:
     return (output * axis.stride - axis.before + tap * axis.dilation) * axis.x_stride
 
 
@@ -144,11 +152,11 @@ cdef inline Run run_at(const Convolution* conv, const char* image, Py_ssize_t pi
     """The longest run, of up to `most` pixels, that starts at this pixel of the result."""
     cdef Py_ssize_t row = pixel // conv.across.outputs
     cdef Py_ssize_t col = pixel - row * conv.across.outputs
-    cdef Run run = Run(1, _taps_inside(&conv.down, row), _taps_inside(&conv.across, col), image)
+    cdef Run run = Run(1, taps_inside(&conv.down, row), taps_inside(&conv.across, col), image)
     if run.across.count == conv.across.kernel:
         run.pixels = min(conv.across.inner_end - col, most)
     if run.down.count and run.across.count:
-        run.x += _offset_of(&conv.down, row, run.down.first) + _offset_of(&conv.across, col, run.across.first)
+        run.x += offset_of(&conv.down, row, run.down.first) + offset_of(&conv.across, col, run.across.first)
     else:
         run.down.count = run.across.count = 0
     return run

@@ -1,71 +1,97 @@
 /* The depthwise loop. Needs vector.h and its primitives.
  *
- * Values are widened to 16 bits, so each 32-bit lane holds an even channel and the odd one after it. add_products adds
- * the two together, which is not wanted here. So a second sum takes the odd channel alone, and the even one is their
- * difference. That needs no shuffle until the sums are stored. */
+ * add_products sums two 16-bit products in each lane, so the values of two taps are widened and zipped together. A zip
+ * is quick only within 16 bytes, so of every eight channels, one vector of sums has the first four and another the rest.
+ * The weights are laid out to match, and the sums are put in order when they are stored. */
 #ifndef ACL_DEPTHWISE_LOOP_H
 #define ACL_DEPTHWISE_LOOP_H
 
 #include "../depthwise.h"
 #include "shuffle.h"
 
-enum { STEP_CHANNELS = 2 * LANES, STEP_PIXELS = 4 };
+enum { STEP_CHANNELS = 2 * LANES };
 
-ACL_INLINE void store_channels(int32_t *to, vuint both, vuint odd)
+/* Each lane gets one channel of both taps. `half` picks the first or the last four of every eight channels. */
+ACL_INLINE vint zip_taps(vushort first, vushort second, const int half)
 {
-    const vint even = (vint)(both - odd);
-    const vint first_half = (lane_numbers() >> 1) + (lane_numbers() & 1) * LANES;
-    store_int(to, shuffle(even, (vint)odd, first_half));
-    store_int(to + LANES, shuffle(even, (vint)odd, first_half + LANES / 2));
+    const vint channels = (lane_numbers() >> 2) * 8 + 4 * half + (lane_numbers() & 3);
+    const vushort order = (vushort)(channels | (channels + STEP_CHANNELS) << 16);
+#ifdef __clang__
+    vushort zipped = first;
+    ACL_UNROLL for (int i = 0; i < STEP_CHANNELS; i++) zipped[i] = (i % 2 ? second : first)[order[i] % STEP_CHANNELS];
+    return (vint)zipped;
+#else
+    return (vint)__builtin_shuffle(first, second, order);
+#endif
 }
 
-/* A few pixels share each load of the weights. */
-ACL_INLINE void depthwise_step(const acl_depthwise *d, ptrdiff_t pixel, ptrdiff_t channel, const int pixels,
-                               const int is_signed)
+/* The sums of LANES channels from `first` on. */
+ACL_INLINE vuint in_order(const vuint *halves, const int first)
 {
-    const vushort x_zero = (vushort){0} + (uint16_t)d->x_zero;
-    const vushort weight_zero = (vushort)load_int(d->weight_zeros + channel);
-    vuint both[STEP_PIXELS], odd[STEP_PIXELS];
-    ACL_UNROLL for (int p = 0; p < pixels; p++) both[p] = odd[p] = (vuint){0};
-    for (ptrdiff_t row = 0; row < d->tap_rows; row++) {
-        const char *const x = d->x + pixel * d->pixel_stride + row * d->x_row_stride + channel;
-        const int16_t *const weights = d->weights + row * d->weight_row_stride + channel;
-        for (ptrdiff_t col = 0; col < d->tap_cols; col++) {
-            const vint weight = (vint)((vushort)load_int(weights + col * d->weight_col_stride) - weight_zero);
-            const vint odd_weight = weight & ~0xFFFF;
-            ACL_UNROLL for (int p = 0; p < pixels; p++) {
-                const char *const from = x + col * d->x_col_stride + p * d->pixel_stride;
-                const vint values = (vint)((is_signed ? load_sign_extended(from) : load_widened(from)) - x_zero);
-                add_products(&both[p], values, weight);
-                add_products(&odd[p], values, odd_weight);
-            }
+    const vint channels = lane_numbers() + first;
+    const vint lanes = (channels >> 3) * 4 + (channels & 3) + (channels >> 2 & 1) * LANES;
+    return (vuint)shuffle((vint)halves[0], (vint)halves[1], lanes);
+}
+
+ACL_INLINE vushort load_tap(const char *from, const int is_signed)
+{
+    return is_signed ? load_sign_extended(from) : load_widened(from);
+}
+
+ACL_INLINE void depthwise_pixel(const acl_depthwise *d, const char *const *x, int32_t *sums, const int pairs,
+                                const int is_signed, const int is_only_pass)
+{
+    const ptrdiff_t last_step = d->channels > STEP_CHANNELS ? d->channels - STEP_CHANNELS : 0;
+    const int16_t *weights = d->weights;
+    for (ptrdiff_t slot = 0; slot < d->channels; slot += STEP_CHANNELS, weights += d->weight_stride) {
+        const ptrdiff_t channel = acl_min(slot, last_step);
+        vuint halves[2] = {{0}, {0}};
+        if (!is_only_pass && !d->is_first)
+            halves[0] = load_uint(sums + slot), halves[1] = load_uint(sums + slot + LANES);
+        ACL_UNROLL for (int tap = 0; tap < 2 * pairs; tap += 2) {
+            const vushort first = load_tap(x[tap] + channel, is_signed), second = load_tap(x[tap + 1] + channel, is_signed);
+            ACL_UNROLL for (int half = 0; half < 2; half++)
+                add_products(&halves[half], zip_taps(first, second, half), load_int(weights + (tap + half) * STEP_CHANNELS));
         }
+        ACL_UNROLL for (int half = 0; half < 2; half++)
+            if (is_only_pass || d->is_last)
+                store_int(sums + channel + half * LANES, (vint)in_order(halves, half * LANES));
+            else
+                store_int(sums + slot + half * LANES, (vint)halves[half]);
     }
-    ACL_UNROLL for (int p = 0; p < pixels; p++)
-        store_channels(d->sums + (pixel + p) * d->sums_stride + channel, both[p], odd[p]);
 }
 
-/* The last step overlaps the one before it. */
-ACL_INLINE void depthwise_pixels(const acl_depthwise *d, ptrdiff_t pixel, const int pixels, const int is_signed)
+ACL_INLINE void depthwise_pixels(const acl_depthwise *restrict d, const int pairs, const int is_signed, const int is_only_pass)
 {
-    const ptrdiff_t last = d->channels > STEP_CHANNELS ? d->channels - STEP_CHANNELS : 0;
-    for (ptrdiff_t channel = 0; channel < d->channels; channel += STEP_CHANNELS)
-        depthwise_step(d, pixel, acl_min(channel, last), pixels, is_signed);
+    const char *x[2 * ACL_DEPTHWISE_PAIRS];
+    ACL_UNROLL for (int tap = 0; tap < 2 * pairs; tap++) x[tap] = d->taps[tap].x;
+    for (ptrdiff_t pixel = 0; pixel < d->pixels; pixel++) {
+        depthwise_pixel(d, x, d->sums + pixel * d->sums_stride, pairs, is_signed, is_only_pass);
+        ACL_UNROLL for (int tap = 0; tap < 2 * pairs; tap++) x[tap] += d->taps[tap].pixel_stride;
+    }
 }
 
-ACL_INLINE void depthwise_of_sign(const acl_depthwise d, const int is_signed)
+ACL_INLINE void depthwise_of_sign(const acl_depthwise *d, const int is_signed)
 {
-    ptrdiff_t pixel = 0;
-    for (; pixel + STEP_PIXELS <= d.pixels; pixel += STEP_PIXELS) depthwise_pixels(&d, pixel, STEP_PIXELS, is_signed);
-    for (; pixel < d.pixels; pixel++) depthwise_pixels(&d, pixel, 1, is_signed);
+    switch (d->pairs) {
+    case 1: depthwise_pixels(d, 1, is_signed, 0); break;
+    case 2: depthwise_pixels(d, 2, is_signed, 0); break;
+    case 3: depthwise_pixels(d, 3, is_signed, 0); break;
+    case 4: depthwise_pixels(d, 4, is_signed, 0); break;
+    default:
+        if (d->is_first && d->is_last) /* as for 3 x 3, whose addresses leave no register for these two */
+            depthwise_pixels(d, ACL_DEPTHWISE_PAIRS, is_signed, 1);
+        else
+            depthwise_pixels(d, ACL_DEPTHWISE_PAIRS, is_signed, 0);
+    }
 }
 
-static void depthwise(const acl_depthwise *run)
+static void depthwise(const acl_depthwise *pass)
 {
-    if (run->is_signed)
-        depthwise_of_sign(*run, 1);
+    if (pass->is_signed)
+        depthwise_of_sign(pass, 1);
     else
-        depthwise_of_sign(*run, 0);
+        depthwise_of_sign(pass, 0);
 }
 
 #endif

@@ -14,7 +14,8 @@ from acl_py._engine._product cimport INT8, OUT, UINT8, Product, product_init
 from acl_py._engine._rules cimport Extremes, needs_wide, range_of
 from acl_py._engine._run cimport Options, plain_options
 from acl_py._engine.conv._convolution cimport SAME, Convolution, Sliding, join_axes, patch_size, pixels_out
-from acl_py._engine.conv._layer cimport run_rounding_images, run_rounding_pixels
+from acl_py._engine.conv._round_images cimport run_rounding_images
+from acl_py._engine.conv._round_patches cimport run_rounding_patches
 from acl_py._ukernels._contract cimport ACL_STAGE_DEQUANTIZE
 from acl_py.functions._conv._filters cimport PackedFilters, checked_packed
 from acl_py.functions._conv._geometry cimport (
@@ -37,7 +38,9 @@ cdef object _FLOAT32 = np.dtype(np.float32)
 
 
 cdef const float* _data_of(array) except? NULL:
-    return NULL if array is None else <const float*>(<cnp.ndarray?>array).data
+    if array is None:
+        return NULL
+    return <const float*>(<cnp.ndarray?>array).data
 
 
 cdef inline bint _pads_a_single_tap(Sliding sliding) noexcept:
@@ -54,7 +57,7 @@ cdef class ConvCall:
     cdef tuple _owners
     cdef Layer _layer
     cdef Settings _settings
-    cdef bint _rounds_pixels
+    cdef bint _rounds_patches
 
     def __init__(self, PackedFilters packed not None, scale, bias, activation, transform, stride, padding, dilation):
         cdef Layer* layer = &self._layer
@@ -63,8 +66,8 @@ cdef class ConvCall:
         self._owners = scale, bias, transform.factors
         read_settings(&self._settings, len(packed.plain_shape) - 2, stride, padding, dilation)
         cdef bint is_padded = _pads_a_single_tap(self._settings.down) or _pads_a_single_tap(self._settings.across)
-        cdef bint is_pointwise = packed.filters.height == packed.filters.width == packed.filters.groups == 1
-        self._rounds_pixels = is_pointwise and not is_padded
+        cdef bint is_pointwise = packed.filters.height == packed.filters.width == 1 and not is_padded
+        self._rounds_patches = packed.filters.groups == 1 and (is_pointwise or self._settings.axes == 1)
 
         product_init(&product, UINT8, INT8)
         product.k = patch_size(&packed.filters)
@@ -92,11 +95,11 @@ cdef class ConvCall:
         if not describe_result(conv, result):
             return False
         cdef Py_ssize_t* row_stride = &conv.terms.views.of[<int>OUT].row_stride
-        return not self._rounds_pixels or join_axes(conv.images, conv.out_image_stride, pixels_out(conv), row_stride)
+        return not self._rounds_patches or join_axes(conv.images, conv.out_image_stride, pixels_out(conv), row_stride)
 
     cdef Status _run(self, const Convolution* conv, FloatType type, const Options* options) noexcept nogil:
-        if self._rounds_pixels:
-            return run_rounding_pixels(&self._layer, conv, type, options)
+        if self._rounds_patches:
+            return run_rounding_patches(&self._layer, conv, type, options)
         return run_rounding_images(&self._layer, conv, type, options)
 
     def run(self, x, out, threads):

@@ -4,13 +4,16 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport INT64_MAX, int16_t
+from libc.stdint cimport INT64_MAX, int32_t
 
 from acl_py._bind._arrays cimport as_operand, dtype_of, element_of
 from acl_py._bind._packed_matrix cimport PackedMatrix
 from acl_py._engine._product cimport Element
+from acl_py._engine._scratch cimport CACHE_LINE
 from acl_py._engine.conv._convolution cimport LARGEST_SETTING, patch_size
-from acl_py._ukernels._depthwise cimport ACL_DEPTHWISE_STEP, ACL_DEPTHWISE_TAPS
+from acl_py._engine.conv._tap_weights cimport make_tap_weights, tap_weights_size
+from acl_py._ukernels._depthwise cimport ACL_DEPTHWISE_TAPS
+from acl_py._ukernels._isa cimport machine
 from acl_py.runtime._integers cimport checked_integer
 from acl_py.runtime._threads cimport checked_threads
 
@@ -50,14 +53,12 @@ cdef class PackedFilters:
     @property
     def nbytes(self):
         """The memory that they hold."""
-        return checked_packed(self, 1).values.nbytes
+        return checked_packed(self, 1).values.nbytes + (0 if self.tap_weights is None else self.tap_weights.nbytes)
 
     def unpack(self):
         """Return the plain filters."""
-        if checked_packed(self, 1).filters.packed:
-            by_output = self.values.unpack().transpose(0, 2, 1)
-        else:
-            by_output = self.values[:, :self.filters.outputs].T
+        is_matrix = checked_packed(self, 1).filters.packed != NULL
+        by_output = self.values.unpack().transpose(0, 2, 1) if is_matrix else self.values
         return _slabs.copied(by_output, self.dtype).reshape(self.shape)
 
 
@@ -91,20 +92,28 @@ cdef PackedFilters describe_filters(str name, w, groups):
     return packed
 
 
+cdef int _fill_for_depthwise(PackedFilters packed, w) except -1:
+    cdef Filters* filters = &packed.filters
+    cdef int32_t zero_point = 0
+    cdef cnp.ndarray plain = _slabs.copied(w, w.dtype)
+    filters.loops = machine().isa.loops
+    filters.plain = plain.data
+    cdef cnp.ndarray memory = np.empty(tap_weights_size(filters) + CACHE_LINE, np.uint8)
+    cdef char* aligned = memory.data + (-<size_t>memory.data) % CACHE_LINE
+    filters.taps = make_tap_weights(filters, <const char*>&zero_point, 0, aligned)
+    packed.values = plain
+    packed.tap_weights = memory
+    return 0
+
+
 cdef int fill_filters(PackedFilters packed, w, threads) except -1:
     cdef Filters* filters = &packed.filters
     cdef Py_ssize_t size = patch_size(filters)
-    plain = _slabs.contiguous(w, w.dtype)
     if filters.groups > 1 and filters.inputs == 1 and size <= ACL_DEPTHWISE_TAPS:
-        filters.tap_stride = filters.outputs + ACL_DEPTHWISE_STEP
-        taps = np.zeros((size, filters.tap_stride), np.int16)
-        _slabs.copy_into(taps[:, :filters.outputs], plain.reshape(filters.outputs, size).T)
-        filters.taps = <const int16_t*>(<cnp.ndarray>taps).data
-        packed.values = taps
-    else:
-        matrices = plain.reshape(filters.groups, filters.outputs // filters.groups, size).transpose(0, 2, 1)
-        packed.values = pack(matrices, threads=threads)
-        filters.packed = &(<PackedMatrix>packed.values).packed
+        return _fill_for_depthwise(packed, w)
+    by_group = _slabs.contiguous(w, w.dtype).reshape(filters.groups, filters.outputs // filters.groups, size)
+    packed.values = pack(by_group.transpose(0, 2, 1), threads=threads)
+    filters.packed = &(<PackedMatrix>packed.values).packed
     return 0
 
 

@@ -45,8 +45,8 @@ class Conv:
     """`activation(conv(x, weight) + bias)` from floats to float32, through an exact 8-bit convolution.
 
     Shapes and settings are those of `conv`, with channels last. `weight` is quantized once: symmetric int8 per output
-    channel. Each call quantizes `x` to asymmetric uint8 per image, or per pixel if the kernel is 1 x 1 with one group
-    and no padding.
+    channel. Each call quantizes `x` to asymmetric uint8 per image. With one group, and either one axis of space or a
+    1 x 1 kernel and no padding, each patch has a scale of its own instead.
 
     `rotate=64` mixes each run of 64 channels in a pixel before rounding, which saves accuracy where a few channels are
     far larger than the rest.

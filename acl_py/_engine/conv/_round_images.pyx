@@ -1,28 +1,18 @@
-"""A Conv: rounds float images to 8 bits, and convolves those.
+"""A Conv that rounds each image with one scale, and convolves the bytes.
 
-All that one sum adds up must have one scale. With a 1 x 1 kernel that is a pixel, and the layer is just a Linear.
-Otherwise it is an image: one pass finds each image's range, and a second rounds it into scratch. Both widen and rotate
-the pixels that they read, which costs less than keeping them as floats in between.
+One pass finds each image's range, and a second rounds it into scratch. Both widen and rotate the pixels that they read,
+which costs less than keeping them as floats in between.
 """
 
 from libc.stdint cimport int32_t
 
-from acl_py._engine._floats cimport SINGLE, Floats, widen_row
-from acl_py._engine._layer cimport run_layer
-from acl_py._engine._product cimport A_ZERO, COL_BIAS, COL_SCALE, OUT, ROW_SCALE, Product, parameter_view
+from acl_py._engine._product cimport A_ZERO, ROW_SCALE, Product, parameter_view
 from acl_py._engine._quantize cimport scales_for_ranges
-from acl_py._engine.conv._convolution cimport (
-    channels_in,
-    input_pixels,
-    join_axes,
-    pixel_step,
-    pixels_in,
-    pixels_out,
-    use_contiguous_x,
-)
+from acl_py._engine.conv._convolution cimport channels_in, input_pixels, pixels_in, use_contiguous_x
 from acl_py._engine.conv._exact cimport has_empty_result, run_convolution
 from acl_py._engine.conv._passes cimport APART, hire_for, pixels_per_part, schedule_pixels, take_memory
-from acl_py._ukernels._contract cimport acl_loops, acl_rotation, acl_source, acl_stretch
+from acl_py._engine.conv._staging cimport Staging, are_adjacent_singles, stage_pixels, take_terms_of
+from acl_py._ukernels._contract cimport acl_source, acl_stretch
 from acl_py._ukernels._isa cimport machine
 from acl_py.runtime._crew cimport Crew, crew_dismiss, crew_fail
 from acl_py.runtime._integers cimport ceil_div, round_up
@@ -35,10 +25,8 @@ cdef struct Range:
     float low, high
 
 cdef struct Rounding:
-    const Layer* layer
     const Convolution* conv
-    FloatType type
-    const acl_loops* loops
+    Staging staging
     Crew crew
     Py_ssize_t parts         # of each image
     Py_ssize_t staged_size
@@ -48,40 +36,6 @@ cdef struct Rounding:
     float* scales            # This and the next have a value for each image.
     int32_t* zero_points
     char* rounded
-
-
-cdef Status run_rounding_pixels(
-    const Layer* layer, const Convolution* conv, FloatType type, const Options* options
-) noexcept nogil:
-    cdef Py_ssize_t[3] shape = [conv.images, conv.down.outputs, conv.across.outputs]
-    cdef Py_ssize_t[3] strides = [conv.image_stride, pixel_step(&conv.down), pixel_step(&conv.across)]
-    cdef Floats x = Floats(conv.x, type, conv.images * pixels_out(conv), strides[2], conv.channel_stride, 3,
-                           &shape[0], &strides[0])
-    if join_axes(shape[1], strides[1], shape[2], &x.row_stride):
-        if join_axes(shape[0], strides[0], pixels_out(conv), &x.row_stride):
-            x.axes = 0
-    return run_layer(layer, &x, conv.terms.views.of[<int>OUT], options)
-
-
-cdef void _widen(const Rounding* job, const acl_source* pixels, float* to) noexcept nogil:
-    cdef Floats rows = Floats(pixels.data, job.type, pixels.lines, pixels.line_stride, pixels.depth_stride, 0, NULL,
-                              NULL)
-    cdef Py_ssize_t row
-    if job.type == SINGLE:
-        job.loops.copy(pixels, <char*>to, 4 * pixels.depth, 4, 4)  # This is quick for channels-first arrays too.
-    else:
-        for row in range(pixels.lines):
-            widen_row(&rows, row, pixels.depth, to + row * pixels.depth)
-
-
-cdef void _rotate(const Rounding* job, const char* real, Py_ssize_t count, float* to) noexcept nogil:
-    """Each group of each pixel is rotated by itself."""
-    cdef acl_rotation rotation = acl_rotation(real, to, job.layer.input_factors, job.conv.filters.inputs,
-                                              job.layer.rotation_size)
-    while rotation.to < to + count:
-        job.loops.rotate(&rotation)
-        rotation.source += 4 * rotation.count
-        rotation.to += rotation.count
 
 
 cdef acl_stretch _floats_of(const Rounding* job, const Extent* part, int thread_id) noexcept nogil:
@@ -94,17 +48,13 @@ cdef acl_stretch _floats_of(const Rounding* job, const Extent* part, int thread_
     cdef Py_ssize_t done = 0
     cdef float* staged = <float*>(job.staged + thread_id * job.staged_size)
     cdef acl_source pixels = input_pixels(conv, image, first, count)
-    cdef bint is_adjacent = pixels.line_stride == 4 * channels and (pixels.depth_stride == 4 or channels == 1)
     cdef const char* real = pixels.data
-    if job.type != SINGLE or pixels.lines < count or not is_adjacent:
+    if job.staging.layer.input_factors or pixels.lines < count or not are_adjacent_singles(&job.staging, &pixels):
         real = <char*>staged
         while done < count:
             pixels = input_pixels(conv, image, first + done, count - done)
-            _widen(job, &pixels, staged + done * channels)
+            stage_pixels(&job.staging, &pixels, staged + done * channels)
             done += pixels.lines
-    if job.layer.input_factors:
-        _rotate(job, real, count * channels, staged)
-        real = <char*>staged
     return acl_stretch(<char*>real, job.rounded + (image * pixels_in(conv) + first) * channels, count * channels, 0,
                        job.scales + image, job.zero_points + image, 1, False)
 
@@ -113,7 +63,7 @@ cdef void _find_range(void* argument, const Extent* part, int thread_id, int tea
     cdef Rounding* job = <Rounding*>argument
     cdef acl_stretch values = _floats_of(job, part, thread_id)
     cdef Range found = Range(0, 0)
-    if not job.loops.find_range(&values, &found.low, &found.high):
+    if not job.staging.loops.find_range(&values, &found.low, &found.high):
         crew_fail(&job.crew, NOT_FINITE)
     job.ranges[part.spans[1].start * job.parts + part.spans[0].start // part.spans[0].step] = found
 
@@ -134,7 +84,7 @@ cdef void _choose_scales(Rounding* job) noexcept nogil:
 cdef void _round(void* argument, const Extent* part, int thread_id, int team_size) noexcept nogil:
     cdef Rounding* job = <Rounding*>argument
     cdef acl_stretch values = _floats_of(job, part, thread_id)
-    if not job.loops.quantize(&values):
+    if not job.staging.loops.quantize(&values):
         crew_fail(&job.crew, NOT_FINITE)
 
 
@@ -158,7 +108,7 @@ cdef Status _round_images(Rounding* job, const Options* options) noexcept nogil:
     """Afterwards `staged` is NULL, or memory to return."""
     cdef const Convolution* conv = job.conv
     cdef double values = <double>conv.images * pixels_in(conv) * channels_in(conv)
-    hire_for(&job.crew, values * machine().rates.round_float * (2 if job.layer.input_factors else 1), options)
+    hire_for(&job.crew, values * machine().rates.round_float * (2 if job.staging.layer.input_factors else 1), options)
     if not _take_memory(job, options):
         crew_fail(&job.crew, NO_MEMORY)
         return crew_dismiss(&job.crew)
@@ -170,15 +120,10 @@ cdef Status _round_images(Rounding* job, const Options* options) noexcept nogil:
 
 
 cdef void _describe_terms(Product* terms, const Rounding* job) noexcept nogil:
-    cdef const Layer* layer = job.layer
     cdef Py_ssize_t image_step = 4 if job.conv.images > 1 else 0
-    terms.stage = layer.stage
-    terms.wide = layer.wide
+    take_terms_of(terms, job.staging.layer)
     terms.views.of[<int>A_ZERO] = parameter_view(A_ZERO, job.zero_points, image_step)
     terms.views.of[<int>ROW_SCALE] = parameter_view(ROW_SCALE, job.scales, image_step)
-    terms.views.of[<int>COL_SCALE] = parameter_view(COL_SCALE, layer.scale, 4)
-    if layer.bias:
-        terms.views.of[<int>COL_BIAS] = parameter_view(COL_BIAS, layer.bias, 4)
 
 
 cdef Status run_rounding_images(
@@ -188,10 +133,8 @@ cdef Status run_rounding_images(
     cdef Rounding job
     if has_empty_result(conv):
         return OK
-    job.layer = layer
     job.conv = conv
-    job.type = type
-    job.loops = machine().isa.loops
+    job.staging = Staging(layer, machine().isa.loops, type, conv.filters.inputs)
     cdef Status status = _round_images(&job, options)
     if status == OK:
         use_contiguous_x(&exact, job.rounded, channels_in(conv))
