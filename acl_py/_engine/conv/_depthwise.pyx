@@ -41,7 +41,13 @@ from acl_py._engine.conv._convolution cimport (
 from acl_py._engine.conv._passes cimport APART, hire_for, schedule_pixels, take_memory
 from acl_py._engine.conv._tap_weights cimport make_tap_weights, step_channels, tap_weights_size, weights_per_step
 from acl_py._ukernels._contract cimport acl_loops, acl_source
-from acl_py._ukernels._depthwise cimport ACL_DEPTHWISE_PAIRS, ACL_DEPTHWISE_STEP, acl_depthwise, acl_run_depthwise, acl_tap
+from acl_py._ukernels._depthwise cimport (
+    ACL_DEPTHWISE_PAIRS,
+    ACL_DEPTHWISE_STEP,
+    acl_depthwise,
+    acl_run_depthwise,
+    acl_tap,
+)
 from acl_py._ukernels._isa cimport machine
 from acl_py._ukernels._rates cimport Rates
 from acl_py.runtime._crew cimport Crew, crew_dismiss, crew_fail, crew_stopped
@@ -67,7 +73,7 @@ cdef struct Depthwise:
     Py_ssize_t blocks, widest_block, tile_pixels
     TapWeights weights
     char* copy_of_x
-    char* scratch            # Each thread's holds its sums, their int64 copies, a pixel of padding and the output's own.
+    char* scratch            # For each thread: sums, their int64 copies, a pixel of padding, and the output's own.
     Py_ssize_t scratch_size
 
 # One thread's work on a block of channels in one image.

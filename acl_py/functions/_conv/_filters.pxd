@@ -4,7 +4,7 @@ from acl_py._engine.conv._convolution cimport Filters
 cdef class PackedFilters:
     cdef Filters filters
     cdef tuple plain_shape
-    cdef object values       # A PackedMatrix, or for the depthwise loop a plain array. It is None until they are packed.
+    cdef object values       # A PackedMatrix, or a plain array if depthwise. It is None until they are packed.
     cdef object tap_weights  # the memory of `filters.taps`, or None
 
 cdef PackedFilters describe_filters(str name, w, groups)
