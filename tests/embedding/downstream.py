@@ -73,6 +73,10 @@ def described(value):
     return matrix if value.ndim == 2 else (matrix, len(value), value.strides[0])
 
 
+def described_images(array):
+    return array.ctypes.data, getattr(ACL, array.dtype.name.upper()), array.shape, array.strides
+
+
 def call(function, *matrices, **options):
     return function(*map(described, matrices), **{name: described(value) for name, value in options.items()})
 

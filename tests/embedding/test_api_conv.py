@@ -2,7 +2,7 @@ import numpy as np
 import oracle
 import pytest
 from convolution import conv_oracle
-from downstream import ACL, described
+from downstream import ACL, described, described_images
 from oracle import assert_same, full_range
 
 import acl_py
@@ -12,11 +12,8 @@ SETTINGS = {"stride": (2, 1), "dilation": (1, 2), "padding": [(1, 0), (2, 3)]}
 
 
 def conv(later, x, filters, out, sliding=None, **options):
-    def images(array):
-        return array.ctypes.data, getattr(ACL, array.dtype.name.upper()), array.shape, array.strides
-
     options = {name: described(value) for name, value in options.items()}
-    return later.conv(images(x), filters, images(out), sliding, **options)
+    return later.conv(described_images(x), filters, described_images(out), sliding, **options)
 
 
 @pytest.mark.parametrize("groups", [1, 2, 40])

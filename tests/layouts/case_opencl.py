@@ -4,4 +4,4 @@ from support import TESTS
 
 from layouts.joining import tested_elsewhere
 
-tested_elsewhere("acl_py.opencl.*", where=TESTS / "opencl" / "test_conformance.py")
+tested_elsewhere("acl_py.opencl.*", where=TESTS / "opencl" / "test_opencl_layouts.py")

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from layouts.placing import Placed
 from support import require_module
 
 import acl_py
@@ -25,6 +26,30 @@ def on_device(array):
     from pyopencl.array import to_device
 
     return to_device(acl_py.opencl.default_queue(), np.ascontiguousarray(array))
+
+
+class Laid:
+    """`array` has the values in a random layout, with canary bytes in the gaps, on the host or on the device."""
+
+    def __init__(self, rng, values, is_output=False):
+        from pyopencl.array import Array
+
+        self._placed = Placed(rng, values, is_output=is_output)
+        self._memory = None
+        self.array = host = self._placed.array
+        offset = host.ctypes.data - self._placed.memory.ctypes.data
+        if rng.random() < 0.6 and not any(distance % host.itemsize for distance in (offset, *host.strides)):
+            self._memory = memory = on_device(self._placed.memory)
+            self.array = Array(
+                memory.queue, host.shape, host.dtype, data=memory.data, offset=offset, strides=host.strides
+            )
+
+    def fetch(self):
+        """Its values now. No other byte may have changed."""
+        if self._memory is not None:
+            self._placed.memory[:] = self._memory.get()
+        assert self._placed.is_intact(), f"bytes changed in or around {self._placed}"
+        return self._placed.array
 
 
 class HostArrays:

@@ -6,8 +6,7 @@ Cases share signs and masks where they can, since each combination costs a devic
 import numpy as np
 import oracle
 import pytest
-from layouts.placing import Placed
-from opencl_backends import assert_same_bits, forget_calls, make_backend, on_device, require_opencl
+from opencl_backends import Laid, assert_same_bits, forget_calls, make_backend, on_device, require_opencl
 from oracle import full_range
 from support import require_module
 
@@ -193,19 +192,6 @@ def test_booleans_count_as_zero_and_one(rng):
         assert_same_hits(opencl.topk(queries, corpus, 9, metric="l2", where=mask), expected)
 
 
-def in_random_layout(rng, values):
-    """Return `values` with random strides, on the host or on the device."""
-    placed = Placed(rng, values, is_output=False)
-    array = placed.array
-    offset = array.ctypes.data - placed.memory.ctypes.data
-    if rng.random() < 0.4 or any(distance % array.itemsize for distance in (offset, *array.strides)):
-        return array
-    memory = on_device(placed.memory)
-    return cl_array.Array(
-        memory.queue, array.shape, array.dtype, data=memory.data, offset=offset, strides=array.strides
-    )
-
-
 @pytest.mark.parametrize("kind", ["scaled", "cosine"])
 def test_random_layouts_in_pieces_and_groups(backend, rng, monkeypatch, kind):
     """The device seems so small that most corpora take several pieces, and the queries several groups."""
@@ -220,7 +206,7 @@ def test_random_layouts_in_pieces_and_groups(backend, rng, monkeypatch, kind):
             search["queries"] = search["queries"][0]
         if rng.random() < 0.1:
             search["corpus"] = np.broadcast_to(search["corpus"][0], (size, depth))
-        arrays = {name: in_random_layout(rng, value) for name, value in search.items() if isinstance(value, np.ndarray)}
+        arrays = {name: Laid(rng, value).array for name, value in search.items() if isinstance(value, np.ndarray)}
         assert_same_hits(opencl.topk(**search | arrays), oracle.nearest(**search))
 
 
