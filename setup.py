@@ -29,6 +29,7 @@ class Isa(NamedTuple):
     flags: str
     vector: str
     probe: str  # uses the newest instruction on *v, so that an old header or assembler fails
+    borrows_from: str = ""  # an earlier ISA, without whose kernels it cannot be built
 
 
 class Architecture(NamedTuple):
@@ -45,11 +46,19 @@ X86_ISAS = {
         "__m512i",
         "_mm512_dpbusd_epi32(*v, v[1], v[2])",
     ),
+    "amx": Isa("-mavx2", "__m256i", '({ __asm__("tdpbssd %tmm2, %tmm1, %tmm0"); *v; })', "avx512vnni"),
 }
 ARM_ISAS = {
     "neon": Isa("", "int8x16_t", "vpaddq_s8(v[1], v[2])"),
     "dotprod": Isa("-march=armv8.2-a+dotprod", "int8x16_t", "vdotq_laneq_s32((int32x4_t)*v, v[1], v[2], 3)"),
     "i8mm": Isa("-march=armv8.2-a+i8mm", "int8x16_t", "vmmlaq_s32((int32x4_t)*v, v[1], v[2])"),
+    # Only the assembler is told of SME. A compiler that knew might use SVE outside streaming mode.
+    "sme": Isa(
+        "-march=armv8.2-a+dotprod",
+        "int8x16_t",
+        r'({ __asm__(".arch_extension sme\n rdsvl x9, 1\n pfalse p1.b"); vdotq_s32((int32x4_t)*v, v[1], v[2]); })',
+        "i8mm",
+    ),
 }
 ARCHITECTURES = {
     "x86": Architecture("__x86_64__", "immintrin.h", X86_ISAS),
@@ -188,7 +197,8 @@ class BuildExtensions(build_ext):
                 own = [path for path in sources if path.stem.partition("_")[0] == name]
                 if spills_unaligned:
                     isa = isa._replace(flags=f"{isa.flags} {MINGW_GCC_AVX_FLAG}")
-                if self.can_build(isa, header):
+                has_lender = f"-DACL_ISA_{isa.borrows_from.upper()}=NULL" not in tables
+                if has_lender and self.can_build(isa, header):
                     sources.update(dict.fromkeys(own, isa.flags.split()))
                     tables.append(f"-DACL_ISA_{name.upper()}=&acl_isa_{name}")
                 else:

@@ -4,6 +4,7 @@ import platform
 
 import numpy as np
 
+from acl_py._engine._matrix_unit import describe_unit
 from acl_py._ukernels import _isa
 from acl_py._version import __version__
 from acl_py.runtime import _threads
@@ -26,6 +27,8 @@ def show_config() -> None:
     print(f"acl_py   {__version__} (NumPy {np.__version__})")
     print(f"CPU      {cpu_name()}")
     print(f"ISA      {_isa.current_isa()} (available: {', '.join(_isa.available_isas())})")
+    for line in describe_unit():
+        print(f"         {line}")
     for name, reason in _isa.isa_states().items():
         if reason is not None:
             print(f"         not {name}: {reason}")

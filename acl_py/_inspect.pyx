@@ -252,8 +252,7 @@ def discard_product(a, PackedMatrix b not None, int threads):
     raise_for(status)
 
 
-def attention_route(q, v, int threads):
-    """What threads take, if they share attention with these queries and values: "heads", "tiles" or "pages"."""
+cdef attention_plan.Plan _plan_attention(q, v, int threads) except *:
     cdef attention_call.Sequence sequence
     cdef attention_call.Attention call
     cdef attention_plan.Plan plan
@@ -263,7 +262,16 @@ def attention_route(q, v, int threads):
     call.heads, sequence.queries, call.key_size = q.shape
     call.kv_heads, sequence.new_keys, call.value_size = v.shape
     attention_plan.plan_attention(&plan, &call, threads)
-    return ("heads", "tiles", "pages")[<int>plan.route]
+    return plan
+
+
+def attention_route(q, v, int threads):
+    """What threads take, if they share attention with these queries and values: "heads", "tiles" or "pages"."""
+    return ("heads", "tiles", "pages")[<int>_plan_attention(q, v, threads).route]
+
+
+def attention_method(q, v, int threads):
+    return _plan_attention(q, v, threads).layout.method.name.decode()
 
 
 def read_memory(array, Py_ssize_t streams):

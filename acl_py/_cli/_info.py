@@ -1,6 +1,7 @@
 """`acl-py info`."""
 
 from acl_py._config import show_config
+from acl_py._engine._matrix_unit import try_unit
 
 
 def _opencl_lines() -> list[str]:
@@ -13,5 +14,6 @@ def _opencl_lines() -> list[str]:
 
 
 def show_info() -> None:
+    try_unit()
     show_config()
     print("OpenCL   " + "\n         ".join(_opencl_lines()))

@@ -2,9 +2,9 @@
 #
 # Each route describes a product as the same few Costs, from the rates in the Machine and the Method. `time_of` then
 # adds them up for any rectangle of the result. Times are nanoseconds on one core.
+from acl_py._engine._matrix_unit cimport method_on_tiles
 from acl_py._engine._plan cimport MATRIX_TIMES_VECTORS, SMALL, Route, is_in_place
 from acl_py._engine._product cimport A, B, OUT, Product, View, size_of, transposed
-from acl_py._engine._rules cimport method_for
 from acl_py._ukernels._contract cimport ACL_STAGE_FLOAT, ACL_STAGE_INTEGER, acl_method, b_bytes
 from acl_py._ukernels._isa cimport Machine
 from acl_py._ukernels._rates cimport Rates
@@ -113,7 +113,7 @@ cdef inline double _packing_b_col(const Rates* rates, const Shape* shape, int si
 
 cdef inline Costs _costs_on_tiles(const Product* product, const Machine* machine, const Shape* shape) noexcept nogil:
     cdef const Rates* rates = &machine.rates
-    cdef const acl_method* method = method_for(product, machine.isa, shape.m)
+    cdef const acl_method* method = method_on_tiles(product, machine.isa, shape.m, 1)
     cdef int size = size_of(product.a_element)
     cdef bint reads_rows = method.reads_rows and not shape.packs_a
     cdef Costs costs

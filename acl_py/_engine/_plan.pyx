@@ -1,6 +1,7 @@
 """Makes a product's plan: its route, method, blocks, split and scratch. Nothing here reads or changes any state."""
 
 from acl_py._engine._blocking cimport TRANSPOSED_STRIP, CacheRoom, Share, cache_room, choose_blocks, even_block
+from acl_py._engine._matrix_unit cimport method_on_tiles
 from acl_py._engine._product cimport (
     A_ZERO,
     ALONG_COLS,
@@ -56,7 +57,10 @@ cdef bint _columns_vary(const Plan* plan, const Product* product) noexcept nogil
 
 cdef void _choose_method(Plan* plan, const Product* product, const acl_isa* isa) noexcept nogil:
     plan.isa = product.packed.isa if product.packed else isa
-    plan.method = method_for(product, isa, product.m)
+    if plan.route == GRID:
+        plan.method = method_on_tiles(product, isa, product.m, plan.threads)
+    else:
+        plan.method = method_for(product, isa, product.m)
     if plan.route == SMALL:
         # Its loop takes the zero points off by itself.
         plan.a_shift = plan.b_shift = 0

@@ -5,6 +5,7 @@ from libc.string cimport memset
 from acl_py._engine._arrange cimport GatheredRows, arrange
 from acl_py._engine._blocking cimport TRANSPOSED_STRIP
 from acl_py._engine._in_place cimport multiply_in_place
+from acl_py._engine._matrix_unit cimport threads_for_method
 from acl_py._engine._nest cimport multiply_blocks, prepare_shared_rows
 from acl_py._engine._observer cimport observer
 from acl_py._engine._parts cimport Part, Rectangle, next_rectangle, part_in
@@ -203,6 +204,7 @@ cdef Status _execute(Execution* execution) noexcept nogil:
         threads = options.threads or default_threads()
     else:
         threads = threads_worth(nanoseconds / 1000, options.threads)
+        threads = threads_for_method(execution.plan.method, execution.plan.isa, threads)
     crew_hire(&execution.crew, threads, options.polls_signals and nanoseconds > POLLS_NANOSECONDS)
     if execution.crew.size > 1:
         make_plan(&execution.plan, execution.product, &options.wishes, machine(), execution.crew.size)

@@ -20,6 +20,7 @@ from acl_py._engine._costs cimport (
     time_on_a,
     time_on_b,
 )
+from acl_py._engine._matrix_unit cimport rate_of_each
 from acl_py._engine._parts cimport width_of_bands
 from acl_py._engine._plan cimport (
     A_IN_PLACE,
@@ -386,6 +387,7 @@ cdef void _describe_for_threads(
     cdef double fetching
     _describe(problem, plan, product, machine)
     if uses_tiles(plan.route):
+        problem.costs.cell = product.k / rate_of_each(plan.method, plan.isa, plan.threads)
         problem.block_rows = most_block_rows(plan, product, caches, True)
         problem.single_use_rows = most_block_rows(plan, product, caches, False)
         # The rates of packing are for data in cache, but each thread must fetch its own copy of a plain operand first.

@@ -2,8 +2,10 @@
 
 from libc.string cimport memset
 
+from acl_py._engine._matrix_unit cimport Demand, unit_or
 from acl_py._engine._observer cimport observer
 from acl_py._engine._plan cimport A_BY_STRIP, A_IN_PLACE, INTO_C, MERGED, TINY, Plan
+from acl_py._engine._product cimport INT8
 from acl_py._engine._rules cimport a_shift_of, b_shift_of, flip_of, row_term
 from acl_py._ukernels._contract cimport (
     ACL_STAGE_INTEGER,
@@ -33,7 +35,8 @@ cdef struct Choices:
 
 
 cdef inline Choices _choose(const acl_source* a, Element element, const Packed* b) noexcept nogil:
-    cdef const acl_method* method = method_for_rows(b.method, a.lines)
+    cdef Demand demand = Demand(a.lines, b.k, a.lines * b.n * b.k, element == INT8, 1)
+    cdef const acl_method* method = unit_or(method_for_rows(b.method, a.lines), b.isa, demand)
     cdef Choices choices
     choices.method = method
     choices.a_shift = a_shift_of(method, element)

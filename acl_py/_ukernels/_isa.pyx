@@ -3,6 +3,8 @@
 import os
 import warnings
 
+from acl_py._ukernels._matrix_unit cimport acl_matrix_isa, matrix_isa_of
+
 from acl_py._ukernels._fitted_rates import RATES
 
 
@@ -26,10 +28,16 @@ cdef Machine _machine
 cdef unsigned _features = acl_cpu_features()
 # For each ISA that has checked itself: None, or why it cannot be used.
 cdef dict _verdicts = {}
+cdef object _named_isa = os.environ.get("ACL_PY_ISA")
 
 
 cdef const Machine* machine() noexcept nogil:
     return &_machine
+
+
+cdef bint _waits_to_be_named(const acl_isa* isa) except -1:
+    cdef const acl_matrix_isa* unit = matrix_isa_of(isa)
+    return unit != NULL and unit.is_opt_in and _named_isa != isa.name.decode()
 
 
 def isa_states():
@@ -41,6 +49,9 @@ def isa_states():
             reason = "the compiler that built acl_py does not support it"
         elif entry.isa.features & ~_features:
             reason = "this CPU or operating system does not support it"
+        elif _waits_to_be_named(entry.isa):
+            reason = "this CPU has it, but it has never run on hardware, so only ACL_PY_ISA={} chooses it"
+            reason = reason.format(entry.name.decode())
         else:
             reason = _verdicts.get(entry.name.decode())
         states[entry.name.decode()] = reason
@@ -97,4 +108,4 @@ _machine.l2 = Cache(acl_cache_size(2) or 512 << 10, acl_cache_sharers(2) or 1)
 _machine.l3 = Cache(acl_cache_size(3) or 8 << 20, acl_cache_sharers(3) or 1)
 _machine.cpus = os.cpu_count() or 1
 _machine.rates = RATES
-select_isa(os.environ.get("ACL_PY_ISA") or available_isas()[0])
+select_isa(_named_isa or available_isas()[0])

@@ -7,11 +7,13 @@
 | BY_PAGES | the same, but some pages of a tile at a time   | few queries, as when text is generated       |
 """
 
+from acl_py._engine._matrix_unit cimport Demand, unit_or
 from acl_py._engine.attention._call cimport MOST_BYTES
 from acl_py._engine.attention._pages cimport page_layout
 from acl_py._engine.attention._tile cimport rows_multiplied, tile_rows
 from acl_py._engine.attention._worker cimport Worker, lay_out_worker, result_bytes
 from acl_py._ukernels._contract cimport acl_method
+from acl_py._ukernels._isa cimport machine
 from acl_py.runtime._crew cimport threads_worth
 from acl_py.runtime._integers cimport ceil_div, round_up
 
@@ -51,6 +53,17 @@ cdef double attention_microseconds(const Attention* call) noexcept nogil:
 
 cdef inline double _all_heads(const Attention* call) noexcept nogil:
     return <double>call.sequence_count * call.kv_heads
+
+
+cdef void _choose_method(PageLayout* layout, const Attention* call, int threads) noexcept nogil:
+    """A matrix unit reads the same pages, provided that it takes the queries with the same sign."""
+    cdef Demand demand = Demand(0, layout.key_size, 0, layout.method.a_is_signed, threads)
+    cdef Py_ssize_t rows, i
+    for i in range(call.sequence_count):
+        rows = rows_of_head(call, call.sequences + i)
+        demand.rows = max(demand.rows, rows)
+        demand.multiply_adds = max(demand.multiply_adds, <double>rows * all_keys(call.sequences + i) * layout.key_size)
+    layout.method = unit_or(layout.method, machine().isa, demand)
 
 
 cdef void _count_parts(Plan* plan, const Attention* call) noexcept nogil:
@@ -108,6 +121,7 @@ cdef bint _lay_out_scratch(Plan* plan, const Attention* call, int threads) noexc
 cdef bint plan_attention(Plan* plan, const Attention* call, int threads) noexcept nogil:
     """For at least one sequence. Returns False if the scratch is beyond any machine."""
     plan.layout = call.sequences.cache.layout if call.sequences.cache else page_layout(call.key_size, call.value_size)
+    _choose_method(&plan.layout, call, threads)
     _count_parts(plan, call)
     _choose_route(plan, call, threads)
     return _lay_out_scratch(plan, call, threads)

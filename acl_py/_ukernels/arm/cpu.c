@@ -1,13 +1,14 @@
 /* Feature detection. The operating system reports only what both it and every core support. */
 #include "cpu.h"
 
-#include "../ukernel.h"
+#include "../matrix_unit.h"
 
 #if defined(__linux__)
 #include <sys/auxv.h>
 
 /* Spelled out because older C libraries lack the names. */
-enum { CAP_ASIMDRDM = 1 << 12, CAP_ASIMDDP = 1 << 20, CAP2_I8MM = 1 << 13 };
+enum { CAP_ASIMDRDM = 1 << 12, CAP_ASIMDDP = 1 << 20 };
+enum { CAP2_I8MM = 1 << 13, CAP2_SME = 1 << 23, CAP2_SME_I8I32 = 1 << 26 };
 
 static int has_dotprod(void)
 {
@@ -17,6 +18,12 @@ static int has_dotprod(void)
 }
 
 static int has_i8mm(void) { return (getauxval(AT_HWCAP2) & CAP2_I8MM) != 0; }
+
+static int has_sme(void)
+{
+    const unsigned long needed = CAP2_SME | CAP2_SME_I8I32;
+    return (getauxval(AT_HWCAP2) & needed) == needed;
+}
 
 #elif defined(__APPLE__)
 #include <sys/sysctl.h>
@@ -30,10 +37,17 @@ static int is_set(const char *name)
 
 static int has_dotprod(void) { return is_set("hw.optional.arm.FEAT_DotProd"); }
 static int has_i8mm(void) { return is_set("hw.optional.arm.FEAT_I8MM"); }
+static int has_sme(void) { return is_set("hw.optional.arm.FEAT_SME"); }
 
 #else
 static int has_dotprod(void) { return 0; }
 static int has_i8mm(void) { return 0; }
+static int has_sme(void) { return 0; }
 #endif
 
-unsigned acl_cpu_features(void) { return has_dotprod() ? ACL_ARM_DOTPROD | (has_i8mm() ? ACL_ARM_I8MM : 0) : 0; }
+unsigned acl_cpu_features(void)
+{
+    if (!has_dotprod())
+        return 0;
+    return ACL_ARM_DOTPROD | (has_i8mm() ? ACL_ARM_I8MM : 0) | (has_sme() ? ACL_MATRIX_UNIT : 0);
+}

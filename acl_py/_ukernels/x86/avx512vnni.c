@@ -74,12 +74,12 @@ ACL_INLINE vint saturated_bytes(vint a, vint b, vint c, vint d)
 
 #include "../common/loops.h"
 
-static const acl_loops loops = ACL_LOOPS;
+const acl_loops acl_loops_avx512 = ACL_LOOPS;
 
 extern const acl_block_method acl_avx512_blocks;
 
 const acl_isa acl_isa_avx512vnni = {
     .name = "avx512vnni", .features = ACL_X86_AVX2_FMA | ACL_X86_AVX512_VNNI, .ran_on_hardware = 1,
-    .integer = &acl_avx512_integer, .floating = &acl_avx512_float, .loops = &loops,
+    .integer = &acl_avx512_integer, .floating = &acl_avx512_float, .loops = &acl_loops_avx512,
     .blocks = &acl_avx512_blocks.method,
 };
