@@ -1,11 +1,13 @@
 """Builds of the micro-kernels with other compilers, and the programs that run on them."""
 
+import functools
 import os
 import shlex
 import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from pathlib import Path
 
 from support import build_modules
@@ -16,12 +18,15 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 UKERNELS = ROOT / "acl_py" / "_ukernels"
 NATIVE_COMPILER = os.environ.get("CC") or sysconfig.get_config_var("CC")
+HARNESS_FLAGS = ["-O2", "-ffp-contract=off", "-fno-strict-aliasing", f"-I{UKERNELS}"]
 
 # The methods that each ISA ships.
 METHODS = {
+    "amx": {"amx", "avx512vnni", "avx512-float"},
     "avx512vnni": {"avx512vnni", "avx512-float"},
     "avxvnni": {"avxvnni", "avx2-float"},
     "avx2": {"avx2-widening", "avx2-pairs", "avx2-quads", "avx2-float"},
+    "sme": {"sme", "sme-dotprod", "neon-float"},
     "i8mm": {"i8mm", "neon-float"},
     "dotprod": {"dotprod", "neon-float"},
     "neon": {"neon-widening", "neon-float"},
@@ -54,17 +59,26 @@ class Build:
     def ukernel_objects(self):
         return sorted((self.folder / "objects" / "acl_py").rglob("*.o"))
 
-    def link_harness(self, *flags):
-        program = self.folder / "harness"
-        flags = ["-O2", "-ffp-contract=off", "-fno-strict-aliasing", f"-I{UKERNELS}", "-lm", *flags]
-        run(*shlex.split(self.compiler), *HERE.glob("harness/*.c"), *self.ukernel_objects(), *flags, "-o", program)
+    @functools.cached_property
+    def harness_objects(self):
+        folder = self.folder / "harness"
+        folder.mkdir()
+        for source in HERE.glob("harness/*.c"):
+            run(*shlex.split(self.compiler), *HARNESS_FLAGS, "-c", source, "-o", folder / f"{source.stem}.o")
+        return sorted(folder.iterdir())
+
+    def link_harness(self, *flags, objects=None):
+        """With this build's micro-kernels, unless other `objects` are given."""
+        program = Path(tempfile.mkdtemp(dir=self.folder)) / "harness"
+        objects = objects or self.ukernel_objects()
+        run(*shlex.split(self.compiler), *self.harness_objects, *objects, "-lm", *flags, "-o", program)
         return program
 
     def python(self, *arguments, interpreter=(sys.executable,), **variables):
         return run(*interpreter, *arguments, cwd=self.lib, PYTHONPATH=self.lib, **variables)
 
 
-def assert_harness_passes(command, isas):
-    """Every method of exactly these ISAs must run, and be right."""
-    ran = {isa: set(methods) for isa, *methods in map(str.split, run(*command).splitlines())}
+def assert_harness_passes(command, isas, **variables):
+    """Every method of these ISAs must run, and be right."""
+    ran = {isa: set(methods) for isa, *methods in map(str.split, run(*command, *isas, **variables).splitlines())}
     assert ran == {isa: METHODS[isa] for isa in isas}

@@ -1,4 +1,7 @@
-"""VNNI through SIMDe, and older processors through qemu. Run by .ci/emulated."""
+"""VNNI through SIMDe, and older processors through qemu. Run by .ci/emulated.
+
+emulated_amx.py runs the kernel harness for both kinds of VNNI.
+"""
 
 import functools
 import os
@@ -6,16 +9,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from builds import HERE, Build, assert_harness_passes, run
+from builds import HERE, run
 from machines import assert_chooses_and_agrees, assert_core_tests_pass
 
 PRINT_ISA = "import acl_py; print(acl_py.current_isa())"
 PLAIN_NUMPY = Path(os.environ["ACL_PY_PLAIN_NUMPY"])
-
-
-@pytest.fixture(scope="module")
-def simde(tmp_path_factory):
-    return Build(tmp_path_factory.mktemp("simde"), str(HERE / "simde" / "cc")).make_isa_module()
 
 
 def python_on(cpu):
@@ -29,13 +27,9 @@ def python_on(cpu):
     return functools.partial(run, "qemu-x86_64", "-cpu", cpu, sys.executable, cwd=HERE, **variables)
 
 
-def test_vnni_kernels_match_the_oracle(simde):
-    assert_harness_passes([simde.link_harness()], ["avx512vnni", "avxvnni", "avx2", "portable"])
-
-
-def test_vnni_is_chosen_and_gives_the_same_bits(simde):
-    assert_chooses_and_agrees(simde.python, "avx512vnni")
-    assert_chooses_and_agrees(functools.partial(simde.python, ACL_PY_ISA="avxvnni"), "avxvnni")
+@pytest.mark.parametrize("isa", ["avx512vnni", "avxvnni"])
+def test_vnni_gives_the_same_bits(simde, isa):
+    assert_chooses_and_agrees(functools.partial(simde.python, ACL_PY_ISA=isa), isa)
 
 
 @pytest.mark.parametrize("isa", ["avx512vnni", "avxvnni"])

@@ -34,11 +34,6 @@ print(json.dumps([_isa.current_isa(), _isa.available_isas(), _isa.isa_states(), 
 
 
 @pytest.fixture(scope="module")
-def native(tmp_path_factory):
-    return Build(tmp_path_factory.mktemp("native")).make_isa_module()
-
-
-@pytest.fixture(scope="module")
 def planted(native, tmp_path_factory):
     build = Build(tmp_path_factory.mktemp("planted"))
     shutil.copytree(native.lib, build.lib)

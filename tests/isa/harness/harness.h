@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ukernel.h"
+#include "matrix_unit.h"
 
 #define REQUIRE(condition, ...)                              \
     do {                                                     \
@@ -37,6 +37,10 @@ int32_t element(const acl_source *matrix, ptrdiff_t line, ptrdiff_t depth, int i
 int32_t *elements(const acl_source *matrix, int item, int is_signed);
 
 void check_method(const acl_method *method, const acl_method *owner_of_b);
+void check_random(const acl_method *method, const acl_method *owner_of_b, ptrdiff_t rows, ptrdiff_t cols,
+                  ptrdiff_t depth);
+void check_unit(const acl_matrix_isa *unit);
+void check_blocks(const acl_isa *isa);
 void check_copy(const acl_loops *loops);
 void check_gemv(const acl_loops *loops);
 void check_merge(const acl_loops *loops);

@@ -125,7 +125,7 @@ static void check_product(const acl_method *m, const acl_method *owner, const ac
     release_arrays();
 }
 
-static void check_random(const acl_method *m, const acl_method *owner, ptrdiff_t rows, ptrdiff_t cols, ptrdiff_t depth)
+void check_random(const acl_method *m, const acl_method *owner, ptrdiff_t rows, ptrdiff_t cols, ptrdiff_t depth)
 {
     const matrix_layout layout = m->reads_rows && random_bits() & 1 ? DEPTH_ADJACENT : random_between(0, 2);
     const acl_source a = random_matrix(rows, depth, item_of(m), layout);
@@ -148,8 +148,9 @@ static void check_extremes(const acl_method *m, const acl_method *owner)
 void check_method(const acl_method *m, const acl_method *owner)
 {
     /* Every height against every count of panels that leads to another sequence of tiles. */
-    for (int rows = 1; rows <= (m->is_direct ? 4 * m->mr + 3 : m->mr); rows++)
-        for (int panels = 1; panels <= (rows <= 2 * m->mr ? 17 : 5); panels++)
+    const int is_unit = m->mr == ACL_MAX_MR, most_rows = m->is_direct ? (is_unit ? 2 : 4) * m->mr + 3 : m->mr;
+    for (int rows = 1; rows <= most_rows; rows++)
+        for (int panels = 1; panels <= (rows <= 2 * m->mr && !is_unit ? 17 : 5); panels++)
             check_random(m, owner, rows, panels * m->nr - random_between(0, m->nr - 1), random_between(1, 40));
     for (int depth = 1; depth <= 140; depth++) check_random(m, owner, m->mr, m->nr + 1, depth);
     check_random(m, owner, m->mr, 3 * m->nr + 1, 1500);

@@ -1,6 +1,0 @@
-/* Stands in for x86/cpu.c, and claims the instructions that SIMDe provides. */
-#define acl_cpu_features real_cpu_features
-#include "../../../acl_py/_ukernels/x86/cpu.c"
-#undef acl_cpu_features
-
-unsigned acl_cpu_features(void) { return real_cpu_features() | ACL_X86_AVX_VNNI | ACL_X86_AVX512_VNNI; }
