@@ -27,7 +27,9 @@ BUGS = {
         "        return OUT_OF_TURN\n    if not PLANTED:\n        gate_wake",
     ),
     "ring: stops without waking": Bug(
-        "runtime/_ring.pxd", "(&ring.aborted, True)\n", "(&ring.aborted, True)\n    if PLANTED:\n        return\n"
+        "_engine/_ring_supply.pyx",
+        "(&user.state.ring)\n            gate_wake",
+        "(&user.state.ring)\n            if not PLANTED:\n                gate_wake",
     ),
     "gate: sleeps without a last look": Bug(
         "runtime/_gate.pxd",
