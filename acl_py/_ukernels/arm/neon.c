@@ -7,6 +7,7 @@ ACL_INLINE vfloat at_least(vfloat x, vfloat low) { return vbslq_f32(vcltq_f32(x,
 ACL_INLINE vfloat at_most(vfloat x, vfloat high) { return vbslq_f32(vcgtq_f32(x, high), high, x); }
 ACL_INLINE vint clamp_int(vint x, vint low, vint high) { return vminq_s32(vmaxq_s32(x, low), high); }
 ACL_INLINE vint round_to_int(vfloat x) { return vcvtnq_s32_f32(x); }
+ACL_INLINE vint round_far_to_int(vfloat x) { return vcvtnq_s32_f32(x); /* it saturates */ }
 ACL_INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c) { return vfmaq_f32(c, a, b); }
 ACL_INLINE vushort load_widened(const void *from) { return vmovl_u8(vld1_u8(from)); }
 ACL_INLINE vushort load_sign_extended(const void *from) { return (vushort)vmovl_s8(vld1_s8(from)); }
@@ -51,6 +52,18 @@ ACL_INLINE vint saturated_bytes(vint a, vint b, vint c, vint d)
 {
     const int16x8_t first = vqmovn_high_s32(vqmovn_s32(a), b), second = vqmovn_high_s32(vqmovn_s32(c), d);
     return (vint)vqmovun_high_s16(vqmovun_s16(first), second);
+}
+
+ACL_INLINE vint offset_bytes(vint a, vint b, vint c, vint d, int offset)
+{
+    const int16x8_t first = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(a), b), vdupq_n_s16((int16_t)offset));
+    const int16x8_t second = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(c), d), vdupq_n_s16((int16_t)offset));
+    return (vint)vqmovun_high_s16(vqmovun_s16(first), second);
+}
+
+ACL_INLINE vint clamp_bytes(vint bytes, int low, int high)
+{
+    return (vint)vminq_u8(vmaxq_u8((uint8x16_t)bytes, vdupq_n_u8((uint8_t)low)), vdupq_n_u8((uint8_t)high));
 }
 
 #include "../common/loops.h"

@@ -8,6 +8,8 @@ ACL_INLINE vint larger_int(vint a, vint b);
 ACL_INLINE vuint larger_uint(vuint a, vuint b);
 /* Ties to even; |x| < 2^22. */
 ACL_INLINE vint round_to_int(vfloat x);
+/* The same for any x but NaN. From 2^21 on, the result is only sure to be that far out on the same side. */
+ACL_INLINE vint round_far_to_int(vfloat x);
 /* floor((x * m + nudge) / 2^31), for m above INT32_MIN and nudge not negative. */
 ACL_INLINE vint multiply_high(vint x, vint m, vint nudge);
 /* a * b + c, fused or not. */
@@ -18,6 +20,10 @@ ACL_INLINE vfloat fused_multiply_add(vfloat a, vfloat b, vfloat c);
 ACL_INLINE vfloat look_up(const float *table, vint index);
 /* The lanes of all four in turn, saturated to unsigned bytes. */
 ACL_INLINE vint saturated_bytes(vint a, vint b, vint c, vint d);
+/* The same after adding `offset`, from 0 to 255, which does not wrap. */
+ACL_INLINE vint offset_bytes(vint a, vint b, vint c, vint d, int offset);
+/* Clamps each unsigned byte. */
+ACL_INLINE vint clamp_bytes(vint bytes, int low, int high);
 /* Adds to each 32-bit lane the products of its two signed 16-bit halves in `a` and `b`. */
 ACL_INLINE void add_products(vuint *sum, vint a, vint b);
 /* 2 * LANES unsigned bytes, or signed ones, as 16-bit values. */

@@ -1,26 +1,130 @@
-/* Offsets and output stage in one pass over a strip. Needs vector.h and its primitives. */
+/* Offsets and output stage in one pass over a strip. Needs vector.h and its primitives.
+ *
+ * It holds a patch of a few vectors of one row in registers, and takes them through each step of the stage together.
+ * So a step that the stage lacks costs one branch a patch. */
 #ifndef ACL_MERGE_H
 #define ACL_MERGE_H
 
+#include <math.h>
+
 #include "curve.h"
 
+/* Fusing in plain C takes so much code that a patch with terms is then a single vector. */
+enum { PATCH_VECTORS = 4, FUSED_VECTORS = HAS_FUSED_INSTRUCTION ? PATCH_VECTORS : 1 };
+
+/* Constants in each copy of the code. */
+typedef struct {
+    acl_stage_kind stage;
+    int size;     /* of a result */
+    int is_usual; /* it leaves out the steps that is_usual() rules out */
+    int has_terms;
+    int vectors;
+    int is_whole; /* if not, the patch is one vector, and the columns end within it */
+} patch_shape;
+
+/* What a patch needs of its row. */
 typedef struct {
     const char *acc;
+    char *out;
     vuint zero, term;
     vfloat scale;
     const float *factors;
-    vint wrapped; /* in the top bits */
+    vint wrapped; /* the top bits gather where adding to the old results wrapped, in any row */
 } merge_row;
 
-ACL_INLINE vuint exact_sum(const acl_merge *m, const merge_row *row, ptrdiff_t col, const int has_offsets)
+/* Runs a statement for each vector `v`. */
+#define FOR_PATCH(shape) ACL_UNROLL for (int v = 0; v < (shape).vectors; v++)
+
+/* Vector `v` from `col` on, of values that have four bytes for each column. */
+ACL_INLINE vuint words_at(const void *values, ptrdiff_t col, const int v)
 {
-    vuint x = load_uint(row->acc + 4 * col) + load_uint(m->col_term + col);
-    if (has_offsets && m->col_sum)
-        x -= row->zero * load_uint(m->col_sum + col);
-    if (has_offsets && m->col_zero)
-        x -= row->term * load_uint(m->col_zero + col);
-    return x;
+    return load_uint((const char *)values + 4 * col + v * ACL_VECTOR_BYTES);
 }
+
+ACL_INLINE vint ints_at(const void *values, ptrdiff_t col, const int v) { return (vint)words_at(values, col, v); }
+ACL_INLINE vfloat floats_at(const void *values, ptrdiff_t col, const int v) { return (vfloat)words_at(values, col, v); }
+
+/* How many bytes the patch has in vector `v` of its results. */
+ACL_INLINE ptrdiff_t result_size(const acl_merge *m, ptrdiff_t col, const int v, const patch_shape shape)
+{
+    const ptrdiff_t cols = shape.is_whole ? shape.vectors * LANES : m->cols - col;
+    return acl_min(cols * shape.size - v * ACL_VECTOR_BYTES, ACL_VECTOR_BYTES);
+}
+
+ACL_INLINE vint load_results(const acl_merge *m, const merge_row *row, ptrdiff_t col, const int v,
+                             const patch_shape shape)
+{
+    const char *const from = row->out + col * shape.size + v * ACL_VECTOR_BYTES;
+    return shape.is_whole ? load_int(from) : load_part(from, result_size(m, col, v, shape));
+}
+
+ACL_INLINE void store_results(const acl_merge *m, const merge_row *row, ptrdiff_t col, const int v, vint results,
+                              const patch_shape shape)
+{
+    char *const to = row->out + col * shape.size + v * ACL_VECTOR_BYTES;
+    if (shape.is_whole)
+        memcpy(to, &results, result_size(m, col, v, shape));
+    else
+        store_part(to, results, result_size(m, col, v, shape));
+}
+
+/* In a usual strip, only Dequantize may have a zero point of A for each row, as a Linear has. */
+ACL_INLINE int has_col_sums(const acl_merge *m, const patch_shape shape)
+{
+    return (!shape.is_usual || shape.stage == ACL_STAGE_DEQUANTIZE) && shape.stage != ACL_STAGE_FLOAT && m->col_sum;
+}
+
+ACL_INLINE int has_col_zeros(const acl_merge *m, const patch_shape shape)
+{
+    return !shape.is_usual && shape.stage != ACL_STAGE_FLOAT && m->col_zero;
+}
+
+ACL_INLINE void find_exact_sums(vuint *x, const acl_merge *m, const merge_row *row, ptrdiff_t col,
+                                const patch_shape shape)
+{
+    FOR_PATCH(shape) x[v] = words_at(row->acc, col, v) + words_at(m->col_term, col, v);
+    if (has_col_sums(m, shape))
+        FOR_PATCH(shape) x[v] -= row->zero * words_at(m->col_sum, col, v);
+    if (has_col_zeros(m, shape))
+        FOR_PATCH(shape) x[v] -= row->term * words_at(m->col_zero, col, v);
+}
+
+/* The integer stage. */
+
+ACL_INLINE void write_words(vuint *x, const acl_merge *m, merge_row *row, ptrdiff_t col, const patch_shape shape)
+{
+    if (!shape.is_usual && m->stage.alpha != 1)
+        FOR_PATCH(shape) x[v] *= (uint32_t)m->stage.alpha;
+    if (!shape.is_usual && m->stage.beta)
+        FOR_PATCH(shape) {
+            const vuint old = (vuint)load_results(m, row, col, v, shape);
+            const vuint total = x[v] + (m->stage.beta == 1 ? old : (uint32_t)m->stage.beta * old);
+            row->wrapped |= (vint)((total ^ x[v]) & (total ^ old));
+            x[v] = total;
+        }
+    FOR_PATCH(shape) store_results(m, row, col, v, (vint)x[v], shape);
+}
+
+/* For a patch of one vector. */
+ACL_INLINE void write_longs(vint sums, const acl_merge *m, merge_row *row, ptrdiff_t col, const patch_shape shape)
+{
+    typedef uint64_t vlong __attribute__((vector_size(ACL_VECTOR_BYTES)));
+    int64_t wide[LANES];
+    for (int lane = 0; lane < LANES; lane++) wide[lane] = sums[lane];
+    ACL_UNROLL for (int half = 0; half < 2; half++) {
+        if (result_size(m, col, half, shape) <= 0)
+            break;
+        vlong x = (vlong)load_int(wide + half * LANES / 2);
+        if (m->stage.beta) {
+            const vlong old = (vlong)load_results(m, row, col, half, shape), total = x + old;
+            row->wrapped |= (vint)((total ^ x) & (total ^ old) & (uint64_t)1 << 63);
+            x = total;
+        }
+        store_results(m, row, col, half, (vint)x, shape);
+    }
+}
+
+/* Requantize. */
 
 ACL_INLINE vint saturating_shift_left(vint x, vint shift)
 {
@@ -28,11 +132,8 @@ ACL_INLINE vint saturating_shift_left(vint x, vint shift)
     return choose(shifted >> shift == x, shifted, (x >> 31) ^ INT32_MAX);
 }
 
-ACL_INLINE vint scale_fixed_point(const acl_merge *m, vint x, ptrdiff_t col, const acl_stage_kind stage)
+ACL_INLINE vint scale_fixed_point(vint x, vint multiplier, vint shift, const acl_stage_kind stage)
 {
-    const vint multiplier = load_int(m->multiplier + col), shift = load_int(m->right_shift + col);
-    if (m->left_shift)
-        x = saturating_shift_left(x, load_int(m->left_shift + col));
     /* ruy rounds once, so it rounds the product only where no shift follows. */
     const vint high = multiply_high(x, multiplier, (stage == ACL_STAGE_RUY ? shift == 0 : splat_int(-1)) & (1 << 30));
     if (stage != ACL_STAGE_GEMMLOWP) /* ties go up: add the first bit shifted out */
@@ -41,198 +142,241 @@ ACL_INLINE vint scale_fixed_point(const acl_merge *m, vint x, ptrdiff_t col, con
     return (high >> shift) - ((high & mask) > (mask >> 1) - (high >> 31));
 }
 
-ACL_INLINE vfloat biased_floats(const acl_merge *m, const merge_row *row, ptrdiff_t col, vint old,
-                                const acl_stage_kind stage)
+/* Scales and rounds. A value far beyond 16 bits may become another such value of the same sign. */
+ACL_INLINE void scale_to_integers(vint *x, const acl_merge *m, ptrdiff_t col, const patch_shape shape)
 {
-    vfloat y = stage == ACL_STAGE_FLOAT ? load_float(row->acc + 4 * col) : to_float((vint)exact_sum(m, row, col, 1));
-    /* The product of two scales may overflow, and 0 times that must not be NaN. */
-    y *= (vfloat)((vint)(row->scale * load_float(m->col_scale + col)) & ((y != 0) | INT32_MIN));
-    if (stage == ACL_STAGE_FLOAT && m->stage.float_beta != 0)
-        y += m->stage.float_beta * (vfloat)old;
-    return y + load_float(m->col_bias + col);
-}
-
-ACL_INLINE vfloat clamp_floats(const acl_merge *m, vfloat y)
-{
-    return at_most(at_least(y, splat_float(m->stage.float_low)), splat_float(m->stage.float_high));
-}
-
-/* One vector of results, as 32-bit lanes. `old` holds the previous results when a beta needs them. */
-ACL_INLINE vint stage_vector(const acl_merge *m, merge_row *row, ptrdiff_t col, vint old, const acl_stage_kind stage,
-                             const int has_offsets)
-{
-    if (stage == ACL_STAGE_DEQUANTIZE || stage == ACL_STAGE_FLOAT)
-        return (vint)clamp_floats(m, biased_floats(m, row, col, old, stage));
-    vuint x = exact_sum(m, row, col, has_offsets);
-    if (stage == ACL_STAGE_INTEGER) {
-        if (!has_offsets)
-            return (vint)x;
-        if (m->stage.alpha != 1)
-            x *= (uint32_t)m->stage.alpha;
-        const vuint total = x + (m->stage.beta & ~1 ? (uint32_t)m->stage.beta * (vuint)old : (vuint)old);
-        row->wrapped |= (vint)((total ^ x) & (total ^ (vuint)old));
-        return (vint)total;
+    if (shape.stage == ACL_STAGE_ONNX) {
+        FOR_PATCH(shape) x[v] = round_far_to_int(to_float(x[v]) * floats_at(m->col_scale, col, v));
+        return;
     }
-    /* Clamping before the zero point is added keeps every step within range. */
-    const vint low = splat_int(m->stage.low - m->stage.zero_point), high = splat_int(m->stage.high - m->stage.zero_point);
-    if (stage == ACL_STAGE_ONNX) {
-        const vfloat y = to_float((vint)x) * load_float(m->col_scale + col);
-        return round_to_int(at_most(at_least(y, to_float(low)), to_float(high))) + m->stage.zero_point;
-    }
-    return clamp_int(scale_fixed_point(m, (vint)x, col, stage), low, high) + m->stage.zero_point;
+    if (m->left_shift)
+        FOR_PATCH(shape) x[v] = saturating_shift_left(x[v], ints_at(m->left_shift, col, v));
+    FOR_PATCH(shape)
+        x[v] = scale_fixed_point(x[v], ints_at(m->multiplier, col, v), ints_at(m->right_shift, col, v), shape.stage);
 }
 
-/* Up to LANES results of four bytes. */
-ACL_INLINE void merge_words(const acl_merge *m, merge_row *row, ptrdiff_t col, char *out, ptrdiff_t count,
-                            const acl_stage_kind stage, const int has_offsets, const int whole)
+/* The zero point and the clamp come as late as they can, when each vector holds the most values. */
+ACL_INLINE vint narrow_to_bytes(const vint *x, const acl_stage *stage, const int vectors)
 {
-    vint old = {0};
-    if (stage == ACL_STAGE_FLOAT ? m->stage.float_beta != 0 : stage == ACL_STAGE_INTEGER && has_offsets && m->stage.beta)
-        old = whole ? load_int(out) : load_part(out, 4 * count);
-    const vint results = stage_vector(m, row, col, old, stage, has_offsets);
-    whole ? store_int(out, results) : store_part(out, results, 4 * count);
+    const int lift = stage->low < 0 ? 128 : 0; /* signed bytes go through as unsigned ones */
+    const vint bytes = offset_bytes(x[0], x[1 % vectors], x[2 % vectors], x[3 % vectors], stage->zero_point + lift);
+    return clamp_bytes(bytes, stage->low + lift, stage->high + lift) ^ (int32_t)(lift * 0x01010101u);
 }
 
-/* Up to LANES results of eight bytes. */
-ACL_INLINE void merge_longs(const acl_merge *m, merge_row *row, ptrdiff_t col, char *out, ptrdiff_t count,
-                            const int whole)
+/* Clamping before the zero point is added keeps every step within range. */
+ACL_INLINE vint narrow_to_shorts(const vint *x, const acl_stage *stage, const int vectors)
 {
-    typedef uint64_t vlong __attribute__((vector_size(ACL_VECTOR_BYTES)));
-    const vint sums = (vint)exact_sum(m, row, col, 1);
-    int64_t wide[LANES];
-    for (int lane = 0; lane < LANES; lane++) wide[lane] = sums[lane];
-    ACL_UNROLL for (int half = 0; half < 2; half++) {
-        const ptrdiff_t size = acl_min(8 * count - half * ACL_VECTOR_BYTES, ACL_VECTOR_BYTES);
-        char *const at = out + half * ACL_VECTOR_BYTES;
-        if (size <= 0)
-            break;
-        vlong x = (vlong)load_int(wide + half * LANES / 2);
-        if (m->stage.beta) {
-            const vlong old = (vlong)(whole ? load_int(at) : load_part(at, size)), total = x + old;
-            row->wrapped |= (vint)((total ^ x) & (total ^ old) & (uint64_t)1 << 63);
-            x = total;
-        }
-        whole ? store_int(at, (vint)x) : store_part(at, (vint)x, size);
-    }
+    const vint zero = splat_int(stage->zero_point), low = stage->low - zero, high = stage->high - zero;
+    vint shorts;
+    store_narrowed(&shorts, clamp_int(x[0], low, high) + zero, clamp_int(x[1 % vectors], low, high) + zero, 2);
+    return shorts;
 }
 
-/* Up to 2 * LANES results of one or two bytes. */
-ACL_INLINE void merge_narrow(const acl_merge *m, merge_row *row, ptrdiff_t col, char *out, ptrdiff_t count,
-                             const acl_stage_kind stage, const int size, const int whole)
+ACL_INLINE void write_requantized(const vuint *sums, const acl_merge *m, const merge_row *row, ptrdiff_t col,
+                                  const patch_shape shape)
 {
-    const vint none = {0}, first = stage_vector(m, row, col, none, stage, 1);
-    const vint second = count > LANES ? stage_vector(m, row, col + LANES, none, stage, 1) : none;
-    char tail[4 * LANES];
-    store_narrowed(whole ? out : tail, first, second, size);
-    if (!whole)
-        copy_short(out, tail, count * size);
-}
-
-ACL_INLINE void merge_step(const acl_merge *m, merge_row *row, ptrdiff_t col, char *out, ptrdiff_t count,
-                           const acl_stage_kind stage, const int size, const int has_offsets, const int whole)
-{
-    if (size == 8)
-        merge_longs(m, row, col, out + col * size, count, whole);
-    else if (size == 4)
-        merge_words(m, row, col, out + col * size, count, stage, has_offsets, whole);
+    vint x[PATCH_VECTORS];
+    FOR_PATCH(shape) x[v] = (vint)sums[v];
+    scale_to_integers(x, m, col, shape);
+    if (shape.size == 1)
+        store_results(m, row, col, 0, narrow_to_bytes(x, &m->stage, shape.vectors), shape);
     else
-        merge_narrow(m, row, col, out + col * size, count, stage, size, whole);
+        store_results(m, row, col, 0, narrow_to_shorts(x, &m->stage, shape.vectors), shape);
 }
 
-ACL_INLINE void select_row(const acl_merge *m, merge_row *row, ptrdiff_t r, const acl_stage_kind stage,
-                           const int has_offsets)
+/* The stages that give floats. */
+
+ACL_INLINE int is_clamped(const acl_stage *stage)
+{
+    return ((stage->float_low != -INFINITY) | (stage->float_high != INFINITY)) & !stage->curve;
+}
+
+ACL_INLINE void add_term(vfloat *y, const acl_merge *m, const merge_row *row, ptrdiff_t col, ptrdiff_t term,
+                         const patch_shape shape)
+{
+    const char *const factors = m->col_factors + term * m->col_factor_stride;
+    FOR_PATCH(shape) y[v] = fused_multiply_add(splat_float(row->factors[term]), floats_at(factors, col, v), y[v]);
+}
+
+ACL_INLINE void write_floats(vfloat *y, const acl_merge *m, const merge_row *row, ptrdiff_t col,
+                             const patch_shape shape)
+{
+    const acl_stage *const stage = &m->stage;
+    FOR_PATCH(shape) {
+        /* The product of two scales may overflow, and 0 times that must not be NaN. */
+        const vfloat scale = row->scale * floats_at(m->col_scale, col, v);
+        y[v] *= shape.is_usual ? scale : (vfloat)((vint)scale & ((y[v] != 0) | INT32_MIN));
+    }
+    if (!shape.is_usual && shape.stage == ACL_STAGE_FLOAT && stage->float_beta != 0)
+        FOR_PATCH(shape) y[v] += stage->float_beta * (vfloat)load_results(m, row, col, v, shape);
+    FOR_PATCH(shape) y[v] += floats_at(m->col_bias, col, v);
+    if (shape.has_terms) {
+        ptrdiff_t term = 0;
+        for (; HAS_FUSED_INSTRUCTION && term + 4 <= stage->terms; term += 4)
+            ACL_UNROLL for (int i = 0; i < 4; i++) add_term(y, m, row, col, term + i, shape);
+        for (; term < stage->terms; term++) add_term(y, m, row, col, term, shape);
+    }
+    if (is_clamped(stage))
+        FOR_PATCH(shape) y[v] = at_most(at_least(y[v], splat_float(stage->float_low)), splat_float(stage->float_high));
+    FOR_PATCH(shape) store_results(m, row, col, v, (vint)y[v], shape);
+}
+
+/* The walk over a strip. */
+
+ACL_INLINE void merge_patch(const acl_merge *m, merge_row *row, ptrdiff_t col, const patch_shape shape)
+{
+    vuint x[PATCH_VECTORS];
+    vfloat y[PATCH_VECTORS];
+    if (shape.stage == ACL_STAGE_FLOAT) {
+        FOR_PATCH(shape) y[v] = floats_at(row->acc, col, v);
+        write_floats(y, m, row, col, shape);
+        return;
+    }
+    find_exact_sums(x, m, row, col, shape);
+    if (shape.stage == ACL_STAGE_DEQUANTIZE) {
+        FOR_PATCH(shape) y[v] = to_float((vint)x[v]);
+        write_floats(y, m, row, col, shape);
+    } else if (shape.size == 8) {
+        write_longs((vint)x[0], m, row, col, shape);
+    } else if (shape.size == 4) {
+        write_words(x, m, row, col, shape);
+    } else {
+        write_requantized(x, m, row, col, shape);
+    }
+}
+
+ACL_INLINE void select_row(const acl_merge *m, merge_row *row, ptrdiff_t r, const patch_shape shape)
 {
     row->acc = (const char *)m->acc + 4 * r * m->acc_stride;
-    if (has_offsets && m->col_sum)
+    row->out = m->out + r * m->out_stride;
+    if (has_col_sums(m, shape))
         row->zero = (vuint)splat_int(m->row_zero[r]);
-    if (has_offsets && m->col_zero)
+    if (has_col_zeros(m, shape))
         row->term = (vuint)splat_int(m->row_term[r]);
-    if (stage == ACL_STAGE_DEQUANTIZE || stage == ACL_STAGE_FLOAT)
+    if (shape.stage == ACL_STAGE_DEQUANTIZE || shape.stage == ACL_STAGE_FLOAT)
         row->scale = splat_float(m->row_scale[r]);
+    if (shape.has_terms && m->stage.terms)
+        row->factors = m->row_factors + r * m->stage.terms;
 }
 
-ACL_INLINE int merge_rows(const acl_merge *given, const acl_stage_kind stage, const int size, const int has_offsets)
+/* One patch in each row. */
+ACL_INLINE void merge_down(const acl_merge *m, merge_row *row, ptrdiff_t col, patch_shape shape, const int vectors,
+                           const int is_whole)
+{
+    shape.vectors = vectors;
+    shape.is_whole = is_whole;
+    for (ptrdiff_t r = 0; r < m->rows; r++) {
+        select_row(m, row, r, shape);
+        merge_patch(m, row, col, shape);
+    }
+}
+
+/* The widest patches go along the rows. The columns that they leave go in narrower ones, down the strip. */
+ACL_INLINE int merge_strip(const acl_merge *given, const patch_shape shape)
 {
     const acl_merge m = *given; /* a copy that the stores cannot alias */
-    const int step = size < 4 ? 2 * LANES : LANES;
-    const ptrdiff_t whole = m.cols & -step;
+    const int step = shape.vectors * LANES;
+    ptrdiff_t done = m.cols & -step;
     merge_row row = {0};
-    for (ptrdiff_t r = 0; r < m.rows; r++) {
-        select_row(&m, &row, r, stage, has_offsets);
-        char *const out = m.out + r * m.out_stride;
-        for (ptrdiff_t col = 0; col < whole; col += step)
-            merge_step(&m, &row, col, out, step, stage, size, has_offsets, 1);
-        if (whole < m.cols)
-            merge_step(&m, &row, whole, out, m.cols - whole, stage, size, has_offsets, 0);
+    for (ptrdiff_t r = 0; done && r < m.rows; r++) {
+        select_row(&m, &row, r, shape);
+        for (ptrdiff_t col = 0; col < done; col += step) merge_patch(&m, &row, col, shape);
     }
+    if (shape.vectors > 2 && m.cols - done >= 2 * LANES) {
+        merge_down(&m, &row, done, shape, 2, 1);
+        done += 2 * LANES;
+    }
+    if (shape.vectors > 1 && m.cols - done >= LANES) {
+        merge_down(&m, &row, done, shape, 1, 1);
+        done += LANES;
+    }
+    if (done < m.cols)
+        merge_down(&m, &row, done, shape, 1, 0);
     return !m.stage.is_checked || none_set(row.wrapped >> 31);
 }
 
-/* Float results with terms or a curve: several whole vectors, or up to one. */
-ACL_INLINE void merge_extended_step(const acl_merge *m, const merge_row *row, ptrdiff_t col, char *out,
-                                    const acl_stage_kind stage, const int vectors)
-{
-    const ptrdiff_t size = vectors > 1 ? ACL_VECTOR_BYTES : 4 * acl_min(LANES, m->cols - col);
-    vfloat y[4];
-    out += 4 * col;
-    ACL_UNROLL for (int v = 0; v < vectors; v++) {
-        vint old = {0};
-        if (stage == ACL_STAGE_FLOAT && m->stage.float_beta != 0)
-            old = size == ACL_VECTOR_BYTES ? load_int(out + v * size) : load_part(out, size);
-        y[v] = biased_floats(m, row, col + v * LANES, old, stage);
+/* A function for each, so that each has the registers to itself. */
+#define DEFINE_MERGE(name, most_vectors, ...)                                                  \
+    static __attribute__((noinline)) int name(const acl_merge *m)                              \
+    {                                                                                          \
+        return merge_strip(m, (patch_shape){__VA_ARGS__, .vectors = most_vectors, .is_whole = 1}); \
     }
-    for (int term = 0; term < m->stage.terms; term++) {
-        const char *const factors = m->col_factors + term * m->col_factor_stride + 4 * col;
-        ACL_UNROLL for (int v = 0; v < vectors; v++)
-            y[v] = fused_multiply_add(splat_float(row->factors[term]), load_float(factors + v * ACL_VECTOR_BYTES), y[v]);
-    }
-    if (m->stage.curve)
-        ACL_UNROLL for (int v = 0; v < vectors; v++) y[v] = apply_curve(m->stage.curve, y[v]);
-    else
-        ACL_UNROLL for (int v = 0; v < vectors; v++) y[v] = clamp_floats(m, y[v]);
-    ACL_UNROLL for (int v = 0; v < vectors; v++)
-        size == ACL_VECTOR_BYTES ? store_float(out + v * size, y[v]) : store_part(out, (vint)y[v], size);
-}
 
-ACL_INLINE int merge_floats(const acl_merge *given, const acl_stage_kind stage)
+DEFINE_MERGE(merge_usual_words, PATCH_VECTORS, ACL_STAGE_INTEGER, .size = 4, .is_usual = 1)
+DEFINE_MERGE(merge_words, PATCH_VECTORS, ACL_STAGE_INTEGER, .size = 4)
+DEFINE_MERGE(merge_longs, 1, ACL_STAGE_INTEGER, .size = 8)
+DEFINE_MERGE(merge_usual_onnx_bytes, PATCH_VECTORS, ACL_STAGE_ONNX, .size = 1, .is_usual = 1)
+DEFINE_MERGE(merge_onnx_bytes, PATCH_VECTORS, ACL_STAGE_ONNX, .size = 1)
+DEFINE_MERGE(merge_onnx_shorts, 2, ACL_STAGE_ONNX, .size = 2)
+DEFINE_MERGE(merge_gemmlowp_bytes, PATCH_VECTORS, ACL_STAGE_GEMMLOWP, .size = 1)
+DEFINE_MERGE(merge_gemmlowp_shorts, 2, ACL_STAGE_GEMMLOWP, .size = 2)
+DEFINE_MERGE(merge_ruy_bytes, PATCH_VECTORS, ACL_STAGE_RUY, .size = 1)
+DEFINE_MERGE(merge_ruy_shorts, 2, ACL_STAGE_RUY, .size = 2)
+DEFINE_MERGE(merge_twice_up_bytes, PATCH_VECTORS, ACL_STAGE_TWICE_UP, .size = 1)
+DEFINE_MERGE(merge_twice_up_shorts, 2, ACL_STAGE_TWICE_UP, .size = 2)
+DEFINE_MERGE(merge_usual_dequantized, PATCH_VECTORS, ACL_STAGE_DEQUANTIZE, .size = 4, .is_usual = 1)
+DEFINE_MERGE(merge_usual_terms, FUSED_VECTORS, ACL_STAGE_DEQUANTIZE, .size = 4, .is_usual = 1, .has_terms = 1)
+DEFINE_MERGE(merge_dequantized, FUSED_VECTORS, ACL_STAGE_DEQUANTIZE, .size = 4, .has_terms = 1)
+DEFINE_MERGE(merge_usual_floats, PATCH_VECTORS, ACL_STAGE_FLOAT, .size = 4, .is_usual = 1)
+DEFINE_MERGE(merge_floats, FUSED_VECTORS, ACL_STAGE_FLOAT, .size = 4, .has_terms = 1)
+
+/* A curve takes so many steps that a pass of its own, over results that are still in L1, costs next to nothing. It
+ * then has the registers for its tables. */
+static __attribute__((noinline)) void apply_curve_to_results(const acl_merge *given)
 {
-    const int has_offsets = stage == ACL_STAGE_DEQUANTIZE;
-    if (!given->stage.terms && !given->stage.curve)
-        return merge_rows(given, stage, 4, has_offsets);
     const acl_merge m = *given;
-    merge_row row = {0};
+    const acl_curve curve = *m.stage.curve;
+    const ptrdiff_t size = 4 * m.cols, whole = size & -ACL_VECTOR_BYTES;
     for (ptrdiff_t r = 0; r < m.rows; r++) {
-        ptrdiff_t col = 0;
-        select_row(&m, &row, r, stage, has_offsets);
-        row.factors = m.stage.terms ? m.row_factors + r * m.stage.terms : NULL;
-        for (; HAS_FUSED_INSTRUCTION && col + 4 * LANES <= m.cols; col += 4 * LANES)
-            merge_extended_step(&m, &row, col, m.out + r * m.out_stride, stage, 4);
-        for (; col < m.cols; col += LANES) merge_extended_step(&m, &row, col, m.out + r * m.out_stride, stage, 1);
+        char *const out = m.out + r * m.out_stride;
+        for (ptrdiff_t at = 0; at < whole; at += ACL_VECTOR_BYTES)
+            store_float(out + at, apply_curve(&curve, load_float(out + at)));
+        if (whole < size)
+            store_part(out + whole, (vint)apply_curve(&curve, (vfloat)load_part(out + whole, size - whole)), size - whole);
     }
-    return 1;
 }
 
-ACL_INLINE int merge_requantized(const acl_merge *m, const acl_stage_kind stage)
+/* No product of two scales can then overflow, as the columns' are finite. */
+ACL_INLINE int has_small_row_scales(const acl_merge *m)
 {
-    return m->stage.out_size == 1 ? merge_rows(m, stage, 1, 1) : merge_rows(m, stage, 2, 1);
+    int are_small = 1;
+    for (ptrdiff_t row = 0; row < m->rows; row++) are_small &= fabsf(m->row_scale[row]) <= 1;
+    return are_small;
+}
+
+/* Whether the strip needs none of the steps that most products do without. */
+ACL_INLINE int is_usual(const acl_merge *m)
+{
+    switch (m->stage.kind) {
+    case ACL_STAGE_FLOAT: return m->stage.float_beta == 0 && !m->stage.terms && has_small_row_scales(m);
+    case ACL_STAGE_DEQUANTIZE: return !m->col_zero && has_small_row_scales(m);
+    case ACL_STAGE_INTEGER: return !m->col_zero && !m->col_sum && m->stage.alpha == 1 && !m->stage.beta;
+    default: return !m->col_zero && !m->col_sum;
+    }
+}
+
+ACL_INLINE int merge_without_curve(const acl_merge *m)
+{
+    const int size = m->stage.out_size;
+    switch (m->stage.kind) {
+    case ACL_STAGE_INTEGER: return size == 8 ? merge_longs(m) : is_usual(m) ? merge_usual_words(m) : merge_words(m);
+    case ACL_STAGE_ONNX:
+        return size == 2 ? merge_onnx_shorts(m) : is_usual(m) ? merge_usual_onnx_bytes(m) : merge_onnx_bytes(m);
+    case ACL_STAGE_GEMMLOWP: return size == 2 ? merge_gemmlowp_shorts(m) : merge_gemmlowp_bytes(m);
+    case ACL_STAGE_RUY: return size == 2 ? merge_ruy_shorts(m) : merge_ruy_bytes(m);
+    case ACL_STAGE_TWICE_UP: return size == 2 ? merge_twice_up_shorts(m) : merge_twice_up_bytes(m);
+    case ACL_STAGE_DEQUANTIZE:
+        return !is_usual(m) ? merge_dequantized(m) : m->stage.terms ? merge_usual_terms(m) : merge_usual_dequantized(m);
+    default: return is_usual(m) ? merge_usual_floats(m) : merge_floats(m);
+    }
 }
 
 static int merge(const acl_merge *m)
 {
-    switch (m->stage.kind) {
-    case ACL_STAGE_INTEGER:
-        if (m->stage.out_size == 8)
-            return merge_rows(m, ACL_STAGE_INTEGER, 8, 1);
-        if (m->col_sum || m->col_zero || m->stage.alpha != 1 || m->stage.beta)
-            return merge_rows(m, ACL_STAGE_INTEGER, 4, 1);
-        return merge_rows(m, ACL_STAGE_INTEGER, 4, 0);
-    case ACL_STAGE_ONNX: return merge_requantized(m, ACL_STAGE_ONNX);
-    case ACL_STAGE_GEMMLOWP: return merge_requantized(m, ACL_STAGE_GEMMLOWP);
-    case ACL_STAGE_RUY: return merge_requantized(m, ACL_STAGE_RUY);
-    case ACL_STAGE_TWICE_UP: return merge_requantized(m, ACL_STAGE_TWICE_UP);
-    case ACL_STAGE_DEQUANTIZE: return merge_floats(m, ACL_STAGE_DEQUANTIZE);
-    default: return merge_floats(m, ACL_STAGE_FLOAT);
-    }
+    const int fits = merge_without_curve(m);
+    if (m->stage.kind >= ACL_STAGE_DEQUANTIZE && m->stage.curve)
+        apply_curve_to_results(m);
+    return fits;
 }
 
 #endif

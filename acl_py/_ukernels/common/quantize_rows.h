@@ -39,29 +39,29 @@ ACL_INLINE vfloat largest_of_each(const vint *x)
 
 /* With the reciprocal rounded to nearest, one fused correction gives the same bits as a division, unless the
  * remainder underflows. */
-ACL_INLINE vint quantize_vector(vint bits, vfloat scale, vfloat reciprocal, vint zero, const int divides)
+ACL_INLINE vint quantize_vector(vint bits, vfloat scale, vfloat reciprocal, const int divides)
 {
     const vfloat x = (vfloat)bits;
     if (divides)
-        return round_to_int(x / scale) + zero;
+        return round_to_int(x / scale);
     const vfloat estimate = x * reciprocal;
-    return round_to_int(fused_multiply_add(fused_multiply_add(-estimate, scale, x), reciprocal, estimate)) + zero;
+    return round_to_int(fused_multiply_add(fused_multiply_add(-estimate, scale, x), reciprocal, estimate));
 }
 
-ACL_INLINE void quantize_row(const char *real, ptrdiff_t depth, char *to, vfloat scale, vfloat reciprocal, vint zero,
+ACL_INLINE void quantize_row(const char *real, ptrdiff_t depth, char *to, vfloat scale, vfloat reciprocal, int zero,
                              const int divides)
 {
     ptrdiff_t i = 0;
     vint x[4];
     for (; i + ROW_STEP <= depth; i += ROW_STEP) {
         ACL_UNROLL for (int v = 0; v < 4; v++)
-            x[v] = quantize_vector(load_int(real + 4 * (i + v * LANES)), scale, reciprocal, zero, divides);
-        store_int(to + i, saturated_bytes(x[0], x[1], x[2], x[3]));
+            x[v] = quantize_vector(load_int(real + 4 * (i + v * LANES)), scale, reciprocal, divides);
+        store_int(to + i, offset_bytes(x[0], x[1], x[2], x[3], zero));
     }
     for (; i < depth; i += LANES) {
         i = depth < LANES ? 0 : acl_min(i, depth - LANES);
-        x[0] = quantize_vector(load_row_end(real, acl_min(depth, i + LANES)), scale, reciprocal, zero, divides);
-        const vint bytes = saturated_bytes(x[0], x[0], x[0], x[0]);
+        x[0] = quantize_vector(load_row_end(real, acl_min(depth, i + LANES)), scale, reciprocal, divides);
+        const vint bytes = offset_bytes(x[0], x[0], x[0], x[0], zero);
         depth < LANES ? store_part(to, bytes, depth) : (void)memcpy(to + i, &bytes, LANES);
     }
 }
@@ -84,9 +84,9 @@ ACL_INLINE int quantize_few_rows(const acl_rows *r, ptrdiff_t first, ptrdiff_t c
     for (ptrdiff_t i = 0; i < count; i++, real += r->real_stride, to += r->quantized_stride) {
         r->scale[first + i] = scale[i], r->zero_point[first + i] = zero[i];
         if (HAS_FUSED_INSTRUCTION && scale[i] > 0x1p-90f)
-            quantize_row(real, r->depth, to, splat_float(scale[i]), splat_float(reciprocal[i]), splat_int(zero[i]), 0);
+            quantize_row(real, r->depth, to, splat_float(scale[i]), splat_float(reciprocal[i]), zero[i], 0);
         else
-            quantize_row(real, r->depth, to, splat_float(scale[i]), reciprocal, splat_int(zero[i]), 1);
+            quantize_row(real, r->depth, to, splat_float(scale[i]), reciprocal, zero[i], 1);
     }
     return 1;
 }

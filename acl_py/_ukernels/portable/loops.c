@@ -15,6 +15,11 @@ ACL_INLINE vint round_to_int(vfloat x)
     return (vint)((vuint)(x + magic) - (vuint)magic);
 }
 
+ACL_INLINE vint round_far_to_int(vfloat x)
+{
+    return round_to_int(at_most(at_least(x, splat_float(-0x1p21f)), splat_float(0x1p21f)));
+}
+
 ACL_INLINE vint multiply_high(vint x, vint m, vint nudge)
 {
     for (int i = 0; i < LANES; i++) x[i] = (int32_t)(((int64_t)x[i] * m[i] + nudge[i]) >> 31);
@@ -63,13 +68,22 @@ ACL_INLINE vfloat look_up(const float *table, vint index)
     return (vfloat){table[index[0] & 15], table[index[1] & 15], table[index[2] & 15], table[index[3] & 15]};
 }
 
-ACL_INLINE vint saturated_bytes(vint a, vint b, vint c, vint d)
+ACL_INLINE vint offset_bytes(vint a, vint b, vint c, vint d, int offset)
 {
-    const vint low = {0}, high = splat_int(255);
+    const vint low = splat_int(-offset), high = splat_int(255 - offset);
     char bytes[4 * LANES];
-    store_narrowed(bytes, clamp_int(a, low, high), clamp_int(b, low, high), 1);
-    store_narrowed(bytes + 2 * LANES, clamp_int(c, low, high), clamp_int(d, low, high), 1);
+    store_narrowed(bytes, clamp_int(a, low, high) + offset, clamp_int(b, low, high) + offset, 1);
+    store_narrowed(bytes + 2 * LANES, clamp_int(c, low, high) + offset, clamp_int(d, low, high) + offset, 1);
     return load_int(bytes);
+}
+
+ACL_INLINE vint saturated_bytes(vint a, vint b, vint c, vint d) { return offset_bytes(a, b, c, d, 0); }
+
+ACL_INLINE vint clamp_bytes(vint bytes, int low, int high)
+{
+    typedef uint8_t vbyte __attribute__((vector_size(ACL_VECTOR_BYTES)));
+    const vbyte x = (vbyte)bytes, lows = (vbyte){0} + (uint8_t)low, highs = (vbyte){0} + (uint8_t)high;
+    return choose((vint)(x < lows), (vint)lows, choose((vint)(x > highs), (vint)highs, bytes));
 }
 
 #include "../common/loops.h"

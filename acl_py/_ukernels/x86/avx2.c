@@ -11,6 +11,8 @@
 ACL_INLINE vfloat at_least(vfloat x, vfloat low) { return _mm256_max_ps(low, x); }
 ACL_INLINE vfloat at_most(vfloat x, vfloat high) { return _mm256_min_ps(high, x); }
 ACL_INLINE vint round_to_int(vfloat x) { return (vint)_mm256_cvtps_epi32(x); }
+/* A float beyond int32 converts to INT32_MIN, which is wrong only above. */
+ACL_INLINE vint round_far_to_int(vfloat x) { return round_to_int(at_most(x, splat_float(0x1p21f))); }
 ACL_INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c) { return _mm256_fmadd_ps(a, b, c); }
 ACL_INLINE void add_products(vuint *sum, vint a, vint b) { *sum += (vuint)_mm256_madd_epi16((__m256i)a, (__m256i)b); }
 
@@ -67,11 +69,29 @@ ACL_INLINE vfloat look_up(const float *table, vint index)
                             _mm256_permutevar8x32_ps(load_float(table + 8), (__m256i)index), (vfloat)((vuint)index << 28));
 }
 
+/* Packing works within each 128 bits, so the bytes are put in order afterwards. */
+ACL_INLINE __m256i pack_shorts(vint a, vint b) { return _mm256_packs_epi32((__m256i)a, (__m256i)b); }
+
+ACL_INLINE vint pack_bytes(__m256i first, __m256i second)
+{
+    return (vint)_mm256_permutevar8x32_epi32(_mm256_packus_epi16(first, second), (__m256i)(vint){0, 4, 1, 5, 2, 6, 3, 7});
+}
+
 ACL_INLINE vint saturated_bytes(vint a, vint b, vint c, vint d)
 {
-    const __m256i bytes = _mm256_packus_epi16(_mm256_packs_epi32((__m256i)a, (__m256i)b),
-                                              _mm256_packs_epi32((__m256i)c, (__m256i)d));
-    return (vint)_mm256_permutevar8x32_epi32(bytes, (__m256i)(vint){0, 4, 1, 5, 2, 6, 3, 7});
+    return pack_bytes(pack_shorts(a, b), pack_shorts(c, d));
+}
+
+ACL_INLINE vint offset_bytes(vint a, vint b, vint c, vint d, int offset)
+{
+    const __m256i offsets = _mm256_set1_epi16((int16_t)offset);
+    return pack_bytes(_mm256_adds_epi16(pack_shorts(a, b), offsets), _mm256_adds_epi16(pack_shorts(c, d), offsets));
+}
+
+ACL_INLINE vint clamp_bytes(vint bytes, int low, int high)
+{
+    const __m256i raised = _mm256_max_epu8((__m256i)bytes, _mm256_set1_epi8((char)low));
+    return (vint)_mm256_min_epu8(raised, _mm256_set1_epi8((char)high));
 }
 
 #include "../common/loops.h"

@@ -8,6 +8,8 @@
 ACL_INLINE vfloat at_least(vfloat x, vfloat low) { return _mm512_max_ps(low, x); }
 ACL_INLINE vfloat at_most(vfloat x, vfloat high) { return _mm512_min_ps(high, x); }
 ACL_INLINE vint round_to_int(vfloat x) { return (vint)_mm512_cvtps_epi32(x); }
+/* A float beyond int32 converts to INT32_MIN, which is wrong only above. */
+ACL_INLINE vint round_far_to_int(vfloat x) { return round_to_int(at_most(x, splat_float(0x1p21f))); }
 ACL_INLINE vfloat multiply_add(vfloat a, vfloat b, vfloat c) { return _mm512_fmadd_ps(a, b, c); }
 
 ACL_INLINE void add_products(vuint *sum, vint a, vint b)
@@ -64,12 +66,30 @@ ACL_INLINE vint larger_int(vint a, vint b) { return (vint)_mm512_max_epi32((__m5
 ACL_INLINE vuint larger_uint(vuint a, vuint b) { return (vuint)_mm512_max_epu32((__m512i)a, (__m512i)b); }
 ACL_INLINE vfloat look_up(const float *table, vint index) { return _mm512_permutexvar_ps((__m512i)index, load_float(table)); }
 
-ACL_INLINE vint saturated_bytes(vint a, vint b, vint c, vint d)
+/* Packing works within each 128 bits, so the bytes are put in order afterwards. */
+ACL_INLINE __m512i pack_shorts(vint a, vint b) { return _mm512_packs_epi32((__m512i)a, (__m512i)b); }
+
+ACL_INLINE vint pack_bytes(__m512i first, __m512i second)
 {
     const vint order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
-    const __m512i bytes = _mm512_packus_epi16(_mm512_packs_epi32((__m512i)a, (__m512i)b),
-                                              _mm512_packs_epi32((__m512i)c, (__m512i)d));
-    return (vint)_mm512_permutexvar_epi32((__m512i)order, bytes);
+    return (vint)_mm512_permutexvar_epi32((__m512i)order, _mm512_packus_epi16(first, second));
+}
+
+ACL_INLINE vint saturated_bytes(vint a, vint b, vint c, vint d)
+{
+    return pack_bytes(pack_shorts(a, b), pack_shorts(c, d));
+}
+
+ACL_INLINE vint offset_bytes(vint a, vint b, vint c, vint d, int offset)
+{
+    const __m512i offsets = _mm512_set1_epi16((int16_t)offset);
+    return pack_bytes(_mm512_adds_epi16(pack_shorts(a, b), offsets), _mm512_adds_epi16(pack_shorts(c, d), offsets));
+}
+
+ACL_INLINE vint clamp_bytes(vint bytes, int low, int high)
+{
+    const __m512i raised = _mm512_max_epu8((__m512i)bytes, _mm512_set1_epi8((char)low));
+    return (vint)_mm512_min_epu8(raised, _mm512_set1_epi8((char)high));
 }
 
 #include "../common/loops.h"
