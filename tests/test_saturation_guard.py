@@ -88,6 +88,21 @@ def test_outliers_on_both_sides_of_each_block_of_k(rng, method, m, block):
         assert_same(c, product(a, b))
 
 
+@pytest.mark.parametrize("method", LANES)
+@pytest.mark.parametrize("crowded", [slice(0, 16), slice(70, 90), slice(-5, None)])
+@pytest.mark.parametrize("block", [48, 400])
+def test_outliers_crowded_into_a_few_of_many_columns(rng, method, crowded, block):
+    """The remedy keeps its own pace beside the multiplying loop, so here it runs far ahead of that, or behind."""
+    b = weights_inside(method, 400, 300)
+    b.reshape(50, 8, -1)[:40, LANES[method][0], crowded] = np.int8(OUTSIDE[method][0][0])[:, None]
+    assert packing_of(acl_py.pack(b)) == (method, 40 * len(b[0, crowded]))
+    for m in 1, 7, 16:
+        a, c, function = rng.integers(0, 256, (m, 400), np.uint8), np.empty((m, 300), np.int32), GemmInterleaved()
+        function.configure(a, b, c, pretranspose_b=True, inner_block_size=block, outer_block_size=304)
+        function.run()
+        assert_same(c, product(a, b))
+
+
 @pytest.mark.parametrize(("k", "method", "outliers"), [(2**18, "avx2-quads", 1), (2**18 + 2, "avx2-widening", 0)])
 def test_the_deepest_outlier(k, method, outliers):
     a, b = np.full((2, k), 255, np.uint8), np.zeros((k, 2), np.int8)

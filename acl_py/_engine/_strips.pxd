@@ -25,9 +25,10 @@ cdef inline void _call_kernel(const Worker* worker, const Block* block) noexcept
     panel = block.strip
     while rows_left > 0:
         panel.rows = min(rows_left, <Py_ssize_t>method.mr)
-        method.multiply(&panel)
         if block.outlier_starts:
             method.remedy(&panel, worker.product.packed.outliers, block.outlier_starts, block.first_depth)
+        else:
+            method.multiply(&panel)
         rows_left -= method.mr
         panel.a += panel.a_stride * (method.mr if method.reads_rows else 1)
         panel.acc = <int32_t*>panel.acc + method.mr * panel.acc_stride

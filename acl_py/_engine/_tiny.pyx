@@ -146,9 +146,10 @@ cdef void multiply_tiny(const acl_source* a, Element element, const Packed* b, c
             _pack_rows(&choices, &rows, &strip, &scratch)
         if choices.stores_c:
             strip.acc = merge.out
-        method.multiply(&strip)
-        if b.outlier_starts and b.outlier_starts[b.panels]:
+        if b.outlier_starts:
             method.remedy(&strip, b.outliers, b.outlier_starts, 0)
+        else:
+            method.multiply(&strip)
         if not choices.stores_c:
             b.isa.loops.merge(&merge)
         row += rows.lines

@@ -23,7 +23,8 @@ ACL_INLINE void store_sums(int32_t *to, __m256i sums, int accumulate)
     _mm256_storeu_si256((__m256i *)to, accumulate ? _mm256_add_epi32(sums, load256(to)) : sums);
 }
 
-/* A single row takes this many panels at once: memory serves several streams faster than one. */
+/* A single row takes this many panels at once: memory serves several streams faster than one. They are far apart,
+ * so that each goes on into its neighbour, as the hardware's prefetchers expect. */
 enum { ROW_STREAMS = 4 };
 /* Bytes ahead. Much further, and reading from DRAM slows down. */
 enum { PREFETCH_DISTANCE = 384 };

@@ -14,6 +14,5 @@
 enum { MR = 16, NR = 16, QUAD_BYTES = 64, B_GROUP = 4, DEPTH_STEP = 8, SAFE_SUM = 128 };
 
 acl_split_fn acl_avx2_split_pairs, acl_avx2_split_quads;
-acl_remedy_fn acl_avx2_remedy, acl_avx2_remedy_row;
 
 #endif

@@ -30,18 +30,20 @@ ACL_INLINE void step(__m256i acc[][2], const char *a, const char *b, const int r
                          : [a] "m"(*(const char(*)[4])(a + row * A_LINE)), [b0] "x"(b0), [b1] "x"(b1));
 }
 
-/* Either `rows` or `panels` is 1. */
-ACL_INLINE void tile(const acl_strip *s, ptrdiff_t panel, const int rows, const int panels, const int hinted)
+/* Either `rows` or `panels` is 1. The panels are `spacing` panels apart. */
+ACL_INLINE void tile(const acl_strip *s, ptrdiff_t panel, ptrdiff_t spacing, const int rows, const int panels,
+                     const int hinted)
 {
+    const ptrdiff_t stride = spacing * s->b_stride;
     const char *a = s->a, *b = s->b + panel * s->b_stride, *const end = b + s->depth * NR;
     const char *const whole_end = b + (s->depth & -A_GROUP) * NR;
-    const char *ahead = s->ahead + panel * s->depth * NR;
+    const char *ahead = s->ahead + panel * panels * s->depth * NR;
     __m256i acc[MR][2];
     ACL_UNROLL for (int i = 0; i < rows * panels; i++) acc[i][0] = acc[i][1] = _mm256_setzero_si256();
     for (; b != whole_end; a += MR * A_LINE, b += A_GROUP * NR)
         ACL_UNROLL for (int p = 0; p < panels; p++)
             ACL_UNROLL for (int i = 0; i < STEPS; i++) {
-                const char *from = b + p * s->b_stride + i * B_GROUP * NR;
+                const char *from = b + p * stride + i * B_GROUP * NR;
                 if (i % 2 == 0)
                     __builtin_prefetch(from + PREFETCH_DISTANCE);
                 else if (hinted)
@@ -49,15 +51,16 @@ ACL_INLINE void tile(const acl_strip *s, ptrdiff_t panel, const int rows, const 
                 step(acc + p, a + 4 * i, from, rows);
             }
     for (; b != end; a += 4, b += B_GROUP * NR)
-        ACL_UNROLL for (int p = 0; p < panels; p++) step(acc + p, a, b + p * s->b_stride, rows);
-    store_pairs((int32_t *)s->acc + panel * NR, panels > 1 ? NR : s->acc_stride, acc, rows * panels, s->accumulate);
+        ACL_UNROLL for (int p = 0; p < panels; p++) step(acc + p, a, b + p * stride, rows);
+    store_pairs((int32_t *)s->acc + panel * NR, panels > 1 ? spacing * NR : s->acc_stride, acc, rows * panels,
+                s->accumulate);
 }
 
 ACL_INLINE void multiply_panels(const acl_strip s, const int rows, const int hinted)
 {
-    ptrdiff_t panel = 0;
-    for (; rows == 1 && panel + ROW_STREAMS <= s.panels; panel += ROW_STREAMS) tile(&s, panel, 1, ROW_STREAMS, hinted);
-    for (; panel < s.panels; panel++) tile(&s, panel, rows, 1, hinted);
+    const ptrdiff_t spacing = rows == 1 ? s.panels / ROW_STREAMS : 0;
+    for (ptrdiff_t panel = 0; panel < spacing; panel++) tile(&s, panel, spacing, 1, ROW_STREAMS, hinted);
+    for (ptrdiff_t panel = spacing * ROW_STREAMS; panel < s.panels; panel++) tile(&s, panel, 0, rows, 1, hinted);
 }
 
 /* A hint is taken at the pace at which B is read, and so only if it is at least as long. */
