@@ -60,20 +60,34 @@ ACL_INLINE vsum first_sum(const acl_strip *s, const int row)
     return READS_ROWS && ITEM == 1 ? (vsum)splat_int((s->row_start ? s->row_start : none)[row]) : (vsum){0};
 }
 
-ACL_INLINE void store_tile(const acl_strip *s, ptrdiff_t panel, tile_sums sums, const int rows, const int panels)
+ACL_INLINE void store_rows(const acl_strip *s, ptrdiff_t panel, ptrdiff_t spacing, tile_sums sums, const int rows,
+                           const int panels, const int adds)
 {
-    /* With a branch instead of this mask, clang 14 sees a plain copy and keeps the sums in memory for it. */
-    const uint32_t keep = s->accumulate || s->start ? UINT32_MAX : 0;
     const ptrdiff_t first_stride = s->start ? 0 : 4 * s->acc_stride;
     const char *first = (const char *)(s->start ? s->start : s->acc) + 4 * panel * NR;
     char *to = (char *)s->acc + 4 * panel * NR;
     ACL_UNROLL for (int row = 0; row < rows; row++, to += 4 * s->acc_stride, first += first_stride)
         if (READS_ROWS || row < rows - 1 || row < s->rows) /* a panel's height is rounded up to an even one */
-            ACL_UNROLL for (int at = 0; at < 4 * panels * NR; at += ACL_VECTOR_BYTES) {
-                const vuint x = (vuint)finished_columns(sums[row - row % ROWS_PER_SUM], row, at / ACL_VECTOR_BYTES);
-                const vuint old = load_uint(first + at) & keep;
-                store_int(to + at, ITEM == 4 ? (vint)((vfloat)x + (vfloat)old) : (vint)(x + old));
+            ACL_UNROLL for (int v = 0; v < panels * NR / LANES; v++) {
+                const ptrdiff_t at = 4 * (v * LANES / NR * spacing * NR + v * LANES % NR);
+                vuint x = (vuint)finished_columns(sums[row - row % ROWS_PER_SUM], row, v);
+                if (adds)
+                    x = ITEM == 4 ? (vuint)((vfloat)x + load_float(first + at)) : x + load_uint(first + at);
+                store_int(to + at, (vint)x);
+#ifdef __clang__
+                __asm__ volatile(""); /* or clang 14 sees a plain copy, and keeps the sums in memory for it */
+#endif
             }
+}
+
+/* The tile's panels are `spacing` panels apart. */
+ACL_INLINE void store_tile(const acl_strip *s, ptrdiff_t panel, ptrdiff_t spacing, tile_sums sums, const int rows,
+                           const int panels)
+{
+    if (s->accumulate || s->start)
+        store_rows(s, panel, spacing, sums, rows, panels, 1);
+    else
+        store_rows(s, panel, spacing, sums, rows, panels, 0);
 }
 
 ACL_INLINE void tile_step(tile_sums sums, const char *a, ptrdiff_t a_stride, const char *b, ptrdiff_t b_stride,
@@ -94,22 +108,24 @@ ACL_INLINE void tile_step(tile_sums sums, const char *a, ptrdiff_t a_stride, con
 }
 
 /* One step an iteration: unrolled, gcc moves the sums from register to register until they spill. */
-ACL_INLINE void multiply_tile(tile_walk *walk, ptrdiff_t panel, const int mr, const int rows, const int panels)
+ACL_INLINE void multiply_tile(tile_walk *walk, ptrdiff_t panel, ptrdiff_t spacing, const int mr, const int rows,
+                              const int panels)
 {
     acl_strip *const s = &walk->s;
+    const ptrdiff_t b_stride = spacing * s->b_stride;
     const char *a = s->a, *b = s->b + panel * s->b_stride, *ahead = s->ahead;
     const char *const end = b + (size_t)s->depth / GROUP * STEP_BYTES;
     tile_sums sums;
     ACL_UNROLL for (int row = 0; row < rows; row += ROWS_PER_SUM)
         ACL_UNROLL for (int v = 0; v < panels * PANEL_VECTORS; v++) sums[row][v] = first_sum(s, row);
-    if (s->out)
+    if (s->out && spacing == 1)
         for (int row = 0; row < rows; row++)
             ACL_UNROLL for (int at = 0; at < 4 * panels * NR; at += CACHE_LINE)
                 __builtin_prefetch(s->out + row * s->out_stride + 4 * panel * NR + at, 1);
     if (READS_ROWS && s->depth % GROUP) {
         const char *tails = (const char *)walk->tails;
         __asm__ volatile("" : "+r"(tails)); /* or gcc holds their broadcasts from tile to tile, and spills B */
-        tile_step(sums, tails, 4, end, s->b_stride, rows, panels);
+        tile_step(sums, tails, 4, end, b_stride, rows, panels);
     }
     for (; b != end; a += (READS_ROWS ? 1 : mr) * GROUP_BYTES, b += STEP_BYTES, ahead += walk->ahead_step) {
         __asm__("" : "+r"(b)); /* or gcc gives each prefetch a counter of its own */
@@ -118,12 +134,12 @@ ACL_INLINE void multiply_tile(tile_walk *walk, ptrdiff_t panel, const int mr, co
         if (!READS_ROWS || (rows != MR && rows > 2)) /* with fewer rows, loads are the limit */
             ACL_UNROLL for (int p = 0; p < panels; p++)
                 ACL_UNROLL for (int line = 0; line < STEP_BYTES; line += CACHE_LINE)
-                    __builtin_prefetch(b + p * s->b_stride + line + (READS_ROWS ? DISTANCE_OF_ALL / panels : DISTANCE));
-        tile_step(sums, a, s->a_stride, b, s->b_stride, rows, panels);
+                    __builtin_prefetch(b + p * b_stride + line + (READS_ROWS ? DISTANCE_OF_ALL / panels : DISTANCE));
+        tile_step(sums, a, s->a_stride, b, b_stride, rows, panels);
     }
     if (READS_ROWS)
         s->ahead = ahead;
-    store_tile(s, panel, sums, rows, panels);
+    store_tile(s, panel, spacing, sums, rows, panels);
 }
 
 /* One row of tiles. */
@@ -132,13 +148,18 @@ ACL_INLINE void multiply_rows(tile_walk *walk, const int mr, const int rows)
     const int panels = panels_per_tile(rows);
     const ptrdiff_t count = walk->s.panels;
     ptrdiff_t panel = 0;
-    for (; panel + panels <= count; panel += panels) multiply_tile(walk, panel, mr, rows, panels);
+    if (rows == 1) {
+        /* Its B may come from memory. Panels that are far apart each go on into their neighbour, in a long stream. */
+        for (; panel < count / panels; panel++) multiply_tile(walk, panel, count / panels, mr, rows, panels);
+        panel *= panels;
+    }
+    for (; rows > 1 && panel + panels <= count; panel += panels) multiply_tile(walk, panel, 1, mr, rows, panels);
     if (panels > 4 && panel + 4 <= count)
-        multiply_tile(walk, panel, mr, rows, 4), panel += 4;
+        multiply_tile(walk, panel, 1, mr, rows, 4), panel += 4;
     if (panels > 2 && panel + 2 <= count)
-        multiply_tile(walk, panel, mr, rows, 2), panel += 2;
+        multiply_tile(walk, panel, 1, mr, rows, 2), panel += 2;
     if (panels > 1 && panel < count)
-        multiply_tile(walk, panel, mr, rows, 1);
+        multiply_tile(walk, panel, 1, mr, rows, 1);
 }
 
 ACL_DEFINE_B_PANELS(b, NR, GROUP, ITEM)

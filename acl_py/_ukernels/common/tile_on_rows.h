@@ -41,18 +41,19 @@ static __attribute__((noinline, unused)) void multiply_in_two_streams(const acl_
 {
     enum { STEPS = STREAM_DEPTH / GROUP / PANEL_VECTORS };
     const acl_strip s = *strip;
-    for (ptrdiff_t panel = 0; panel < s.panels; panel += 2) {
+    const ptrdiff_t spacing = s.panels / 2;
+    for (ptrdiff_t panel = 0; panel < spacing; panel++) {
         const char *b = s.b + panel * s.b_stride;
         tile_sums sums;
         ACL_UNROLL for (int step = 0; step < STEPS; step++)
             ACL_UNROLL for (int v = 0; v < 2 * PANEL_VECTORS; v++) sums[step][v] = step ? (vsum){0} : first_sum(&s, 0);
         for (const char *a = s.a; a < s.a + s.depth * ITEM; a += STEPS * GROUP_BYTES, b += STEPS * STEP_BYTES)
             ACL_UNROLL for (int step = 0; step < STEPS; step++)
-                tile_step(sums + step, a + step * GROUP_BYTES, 0, b + step * STEP_BYTES, s.b_stride, 1, 2);
+                tile_step(sums + step, a + step * GROUP_BYTES, 0, b + step * STEP_BYTES, spacing * s.b_stride, 1, 2);
         ACL_UNROLL for (int step = 1; step < STEPS; step++)
             ACL_UNROLL for (int v = 0; v < 2 * PANEL_VECTORS; v++)
                 sums[0][v] = (vsum)((vuint)sums[0][v] + (vuint)sums[step][v]);
-        store_tile(&s, panel, sums, 1, 2);
+        store_tile(&s, panel, spacing, sums, 1, 2);
     }
 }
 
