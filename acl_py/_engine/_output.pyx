@@ -5,6 +5,7 @@ of columns, and the rows' once for each tile.
 """
 
 from libc.stdint cimport uint32_t
+from libc.string cimport memcpy, memset
 
 from acl_py._engine._product cimport (
     A_ZERO,
@@ -89,9 +90,17 @@ cdef inline void _load(
 
 
 cdef int32_t* _load_columns(const Output* output, int which, int operand, int32_t addend) noexcept nogil:
-    _load(_vector(output, which), element_at(output.views, operand, 0, output.first_col),
-          output.views.of[operand].col_stride, output.merge.cols, addend)
-    return _vector(output, which)
+    cdef int32_t* to = _vector(output, which)
+    cdef const char* first = element_at(output.views, operand, 0, output.first_col)
+    cdef Py_ssize_t stride = output.views.of[operand].col_stride
+    # The C library has wider vectors than this module is built with, which shows in a product of one row.
+    if stride == 4 and addend == 0:
+        memcpy(to, first, 4 * output.merge.cols)
+    elif stride == 0 and (<int32_t*>first)[0] + addend == 0:
+        memset(to, 0, 4 * output.merge.cols)
+    else:
+        _load(to, first, stride, output.merge.cols, addend)
+    return to
 
 
 cdef void _load_rows(

@@ -56,6 +56,8 @@ static void rotate(const acl_rotation *given)
 {
     const acl_rotation r = *given;
     const ptrdiff_t groups_end = r.size >= ROTATED_VECTORS * LANES ? rotate_in_registers(r, 0, ROTATED_VECTORS) : 0;
+    if (groups_end == r.count && r.size == ROTATED_VECTORS * LANES)
+        return;
     const ptrdiff_t vectors_end = rotate_in_registers(r, groups_end, 1);
     for (ptrdiff_t i = vectors_end; i < r.count; i++) {
         float x;

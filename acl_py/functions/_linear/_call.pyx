@@ -15,9 +15,11 @@ from acl_py._engine._layer cimport run_layer_releasing_gil
 from acl_py._engine._product cimport MAX_AXES, UINT8, Product, View, product_init
 from acl_py._engine._rules cimport Extremes, extremes_of, needs_wide, range_of
 from acl_py._engine._run cimport Options, plain_options
+from acl_py._engine._scratch cimport CACHE_LINE
 from acl_py._engine._unpack cimport unpack_column
 from acl_py._ukernels._contract cimport ACL_MERGE_OVERREAD, ACL_STAGE_DEQUANTIZE, ACL_STAGE_FLOAT, acl_rotation
 from acl_py._ukernels._isa cimport machine
+from acl_py.runtime._integers cimport round_up
 from acl_py.runtime._status cimport NOT_FINITE, Status, raise_for
 from acl_py.runtime._threads cimport checked_threads
 
@@ -33,6 +35,14 @@ cdef cnp.ndarray _result_for(cnp.ndarray x, Py_ssize_t outputs, out):
     for axis in range(x.ndim):
         shape[axis] = x.shape[axis] if axis + 1 < x.ndim else outputs
     return new_float32(x.ndim, shape) if out is None else as_float32_output("out", out, x.ndim, shape)
+
+
+cdef _aligned_rows(Py_ssize_t rows, Py_ssize_t cols):
+    """Float32 zeros, with each row starting a cache line. A vector that straddles two takes twice as long to load."""
+    cdef Py_ssize_t width = round_up(cols, CACHE_LINE // 4)
+    cdef cnp.ndarray memory = np.zeros(rows * width + CACHE_LINE // 4, np.float32)
+    cdef Py_ssize_t skipped = -<size_t>memory.data % CACHE_LINE // 4
+    return memory[skipped:skipped + rows * width].reshape(rows, width)
 
 
 def refusal(str name, x):
@@ -54,7 +64,10 @@ cdef class LinearCall:
         self.layer.stage.kind = ACL_STAGE_FLOAT
         set_activation(&self.layer.stage, activation)
         self.layer.bias = <const float*>self._keep(bias)
-        self.layer.input_factors = <const float*>self._keep(transform.factors)
+        if transform.factors is not None:
+            factors = _aligned_rows(1, len(transform.factors))
+            factors[0, :len(transform.factors)] = transform.factors
+            self.layer.input_factors = <const float*>self._keep(factors)
         self.layer.rotation_size = transform.run
         self.layer.float_columns = <const int32_t*>self._keep(transform.float_columns)
         self.layer.float_count = len(transform.float_columns)
@@ -66,7 +79,7 @@ cdef class LinearCall:
 
     cdef int _set_terms(self, factors) except -1:
         terms, outputs = factors.shape
-        padded = np.zeros((terms, outputs + ACL_MERGE_OVERREAD), np.float32)
+        padded = _aligned_rows(terms, outputs + ACL_MERGE_OVERREAD)
         padded[:, :outputs] = factors
         self.layer.col_factors, self.layer.col_factor_stride = <const float*>self._keep(padded), padded.strides[0]
         self.layer.stage.terms, self.float_weight = terms, padded[:self.layer.float_count, :outputs].T
