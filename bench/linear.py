@@ -15,6 +15,9 @@ from acl_py._config import cpu_name
 
 SHAPES = "1x768x768,1x4096x4096,16x768x768,128x384x384,128x768x768,128x3072x768,128x768x3072,1024x1024x1024,"
 SHAPES += "784x128x1152,3136x64x576,4096x64x16"
+# Outputs x inputs of all-MiniLM-L6-v2: queries, keys and values together; attention's output; and the two that follow.
+MINILM_SHAPES = (1152, 384), (384, 384), (1536, 384), (384, 1536)
+MINILM_ROWS = 1024
 MOST_ERROR = 0.02
 rng = np.random.default_rng(0)
 
@@ -77,6 +80,24 @@ def cost_options(threads: int, rounds: int) -> None:
         print(f"{name} at 128×768×768: {median_ratio(times[name], times['plain']) - 1:+.1%} time")
 
 
+def cost_over_bare_product(threads: int, rounds: int) -> None:
+    """The bare product has the layer's own weights, and gives int32."""
+    ratios = {}
+    for n, k in MINILM_SHAPES:
+        x, weight, bias = problem(MINILM_ROWS, n, k)
+        out, sums = np.empty((len(x), n), np.float32), np.empty((len(x), n), np.int32)
+        linear = acl_py.Linear(weight, bias, rotate=64, float_columns=[5, 100, 222, 333])
+        layer = Layer(partial(linear, x, out=out, threads=threads), out.copy)
+        check(layer, x @ weight.T + bias)
+        operands = rng.integers(0, 256, x.shape, np.uint8), acl_py.pack(linear.to_arrays()["weight"].T)
+        bare = partial(acl_py.matmul, *operands, out=sums, threads=threads)
+        times = interleave({"layer": layer.run, "bare": bare}, rounds, threads > 1)
+        ratios[f"{MINILM_ROWS}×{n}×{k}"] = median_ratio(times["layer"], times["bare"])
+    each = ", ".join(f"{ratio:.2f} at {shape}" for shape, ratio in ratios.items())
+    mean = statistics.geometric_mean(ratios.values())
+    print(f"rotate=64 and 4 float columns over the bare product: {mean:.2f} times the time ({each})")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shapes", default=SHAPES, help="MxNxK, with commas between")
@@ -91,6 +112,7 @@ def main() -> None:
     for peer, speeds in zip(["faster peer", "faster peer that is right"], np.transpose(rows), strict=True):
         print(f"over the {peer}: geometric mean {np.exp(np.log(speeds).mean()):.2f}, lowest {speeds.min():.2f}")
     cost_options(options.threads, options.rounds)
+    cost_over_bare_product(options.threads, options.rounds)
 
 
 if __name__ == "__main__":
