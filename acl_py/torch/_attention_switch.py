@@ -71,10 +71,18 @@ def switch(model: nn.Module, users: Collection[str]) -> None:
         _record(pretrained, bool(users_of_attention(pretrained)))
 
 
+def _has_attention(model: nn.Module) -> bool:
+    return any("Attention" in type(module).__name__ for module in model.modules())
+
+
 def switch_all(model: nn.Module) -> list[str]:
     """Return a note on each attention that stays in float."""
     found = obstacles(model)
     switch(model, [name for name, obstacle in found.items() if not obstacle])
     if not found:
         return ["attention stays in float: it is replaced only in models of transformers"]
-    return [f"any attention of {name or 'the model'} stays in float: {why}" for name, why in found.items() if why]
+    return [
+        f"the attention of {name or 'the model'} stays in float: {why}"
+        for name, why in found.items()
+        if why and _has_attention(model.get_submodule(name))
+    ]

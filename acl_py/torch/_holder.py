@@ -47,6 +47,18 @@ def check_shape(layer: Layer, shape: tuple[int, ...]) -> None:
         raise ValueError(f"its weight has shape {weight_shape(layer)}, but the model's has {shape}")
 
 
+def check_fit(layer: Layer, present: Layer) -> None:
+    """Whether `layer` can take the other's place. A convolution has a stride and a padding of its own."""
+    check_shape(layer, weight_shape(present))
+    if isinstance(layer, acl_py.Conv) and isinstance(present, acl_py.Conv):
+        check_settings(layer, present._settings())
+
+
+def check_settings(layer: acl_py.Conv, settings: Mapping[str, object]) -> None:
+    if layer._settings() != settings:
+        raise ValueError(f"it has {layer._settings()}, but the model's has {settings}")
+
+
 class ReadOnlyWeights(nn.Module):
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in ("weight", "bias"):
@@ -91,7 +103,7 @@ class Holder(ReadOnlyWeights):
         """Read-only, and dequantized only if its values are used."""
         if is_dynamo_compiling():  # which cannot make the subclass, but drops operations whose results are not used
             return self._all_rows()
-        return ReadOnly.lazy(weight_shape(self._layer), self._like.dtype, self._all_rows)
+        return ReadOnly.lazy(self._weight_shape(), self._like.dtype, self._all_rows)
 
     @property
     def bias(self) -> Tensor | None:
@@ -99,6 +111,9 @@ class Holder(ReadOnlyWeights):
             return None
         values = self._bias.to(self._like.dtype, copy=True)
         return values if is_compiling() or type(values) is not Tensor else ReadOnly.holding(values)
+
+    def _weight_shape(self) -> tuple[int, ...]:
+        return weight_shape(self._layer)
 
     def _all_rows(self) -> Tensor:
         """The whole weight in float."""
@@ -152,7 +167,7 @@ class Holder(ReadOnlyWeights):
             return
         try:
             layer = _handles.layer_from_arrays(arrays)
-            check_shape(layer, weight_shape(self._layer))
+            check_fit(layer, self._layer)
         except (TypeError, ValueError) as error:
             errors.append(f"{start}*: {error}")
         else:

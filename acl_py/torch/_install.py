@@ -28,10 +28,10 @@ def _is_replaceable(module: nn.Module) -> bool:
     return is_in_float or isinstance(module, Holder) or _is_embedding(module)
 
 
-def module_for(layer: Layer, name: str, modules: Mapping[str, Any]) -> Any:
+def module_for(layer: Any, name: str, modules: Mapping[str, Any]) -> Any:
     """The module around `layer`, with the float type of the one that has this name now."""
     original, parent = modules[name], modules[name.rpartition(".")[0]]
-    module = Linear(layer) if isinstance(layer, acl_py.Linear) else _convolutions.module_for(layer, original, parent)
+    module = _convolutions.module_for(layer, original, parent) if _convolutions.is_conv(original) else Linear(layer)
     return module.to(original.weight.dtype)
 
 
@@ -53,9 +53,10 @@ def _layers_by_name(modules: dict[str, Any], parts: Parts) -> dict[str, Layer]:
         if name not in candidates:
             raise ValueError(f"it holds {name}.weight, but the model has no layer or embedding {name}")
         try:
-            check_shape(layer, tuple(_survey.weight_of(candidates[name]).shape))
-            if isinstance(layer, acl_py.Conv):
-                _convolutions.check_settings(layer, candidates[name])
+            if _convolutions.is_conv(candidates[name]):
+                _convolutions.check_layer(layer, candidates[name])
+            else:
+                check_shape(layer, tuple(_survey.weight_of(candidates[name]).shape))
         except ValueError as error:
             raise ValueError(f"{name}.weight does not fit: {error}") from None
     tied = {_source_of(candidates[name]): layer for name, layer in layers.items()}
@@ -70,10 +71,7 @@ def _with_bias(name: str, layer: Layer, module: Any, bias: object) -> Layer:
         shape = weight_shape(layer)[:1]
         if not isinstance(bias, Tensor) or bias.shape != shape:
             raise ValueError(f"{name}.bias does not have shape {shape}")
-        if isinstance(layer, acl_py.Linear):
-            layer = layer._with_bias(bias)
-        else:
-            layer = acl_py.Conv.from_arrays(layer.to_arrays() | {"bias": bias.detach().float()})
+        layer = layer._with_bias(bias)
     if layer._bias is None and module.bias is not None:
         raise ValueError(f"it lacks {name}.bias")
     if layer._bias is not None and module.bias is None:

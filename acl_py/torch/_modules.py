@@ -1,13 +1,16 @@
 """The modules. Pickles of whole models name this file, so it never moves."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 import acl_py
 from acl_py.torch import _operators
+from acl_py.torch._handles import Layer
 from acl_py.torch._holder import Holder, ReadOnlyWeights, stand_in, without_stand_in
 from acl_py.torch._tracing import is_eager
 
@@ -91,6 +94,10 @@ class Embedding(ReadOnlyWeights):
     def weight(self) -> Tensor:
         return self.table.weight
 
+    def parameters(self, recurse: bool = True) -> Iterator[nn.Parameter]:
+        """Other code looks here for its type and device, also where its table is not a child."""
+        return self.table.parameters() if recurse else iter(())
+
     def forward(self, input: Tensor) -> Tensor:
         rows, scale = self.table._look_up(input), self.embed_scale
         return rows if scale is None else rows * (scale.to(rows.dtype) if isinstance(scale, Tensor) else scale)
@@ -106,27 +113,33 @@ class Embedding(ReadOnlyWeights):
 
 
 class Conv(Holder):
-    """An `acl_py.Conv` in the place of an `nn.Conv1d` or `nn.Conv2d`, with PyTorch's order of axes.
+    """In the place of an `nn.Conv1d` or `nn.Conv2d`, with PyTorch's order of axes.
+
+    It holds an `acl_py.Conv`, or for a 1 x 1 kernel an `acl_py.Linear`, which can keep a few channels in float.
 
     As in PyTorch, the result has its channels last in memory only if the input has, because code may `view` it.
     With `prefers_channels_last` it always has, which saves this layer and the next one a transposition.
     """
 
-    _layer: acl_py.Conv
-
-    def __init__(self, layer: acl_py.Conv, original: Any, prefers_channels_last: bool) -> None:
+    def __init__(self, layer: Layer, original: Any, prefers_channels_last: bool) -> None:
         super().__init__(layer)
         self.in_channels, self.out_channels, self.groups = original.in_channels, original.out_channels, original.groups
         self.kernel_size, self.stride, self.dilation = original.kernel_size, original.stride, original.dilation
         self.padding = original.padding
+        self._is_pointwise = isinstance(layer, acl_py.Linear)
         self._prefers_channels_last = prefers_channels_last
 
     @property
-    def layer(self) -> acl_py.Conv:
-        return self._layer
+    def layer(self) -> Layer:
+        layer: Layer = self._layer
+        return layer
+
+    def _weight_shape(self) -> tuple[int, ...]:
+        return self.out_channels, self.in_channels // self.groups, *self.kernel_size
 
     def _all_rows(self) -> Tensor:
-        return torch.from_numpy(self._layer.dequantize()).movedim(-1, 1).to(self._like.dtype).contiguous()
+        values = torch.from_numpy(self._layer.dequantize()).movedim(-1, 1)
+        return values.reshape(self._weight_shape()).to(self._like.dtype).contiguous()
 
     def _result_length(self, axis: int, length: int) -> int:
         if self.padding == "same":
@@ -136,7 +149,18 @@ class Conv(Holder):
         result: int = (length + 2 * padding - reach) // self.stride[axis] + 1
         return result
 
+    def _result_space(self, input: Tensor) -> list[int]:
+        return [self._result_length(axis, length) for axis, length in enumerate(input.shape[2:])]
+
+    def _channels_first_room(self, input: Tensor) -> NDArray[np.float32]:
+        """The layer writes through this view several times as fast as PyTorch would transpose its result."""
+        space = [max(length, 0) for length in self._result_space(input)]  # The layer refuses too small an input.
+        return np.moveaxis(np.empty((len(input), self.out_channels, *space), np.float32), 1, -1)
+
     def forward(self, input: Tensor) -> Tensor:
+        return self._convolve(input, None)
+
+    def _convolve(self, input: Tensor, ending: _operators.Ending | None) -> Tensor:
         if not isinstance(input, Tensor):
             raise TypeError(f"input must be a tensor, not {type(input).__name__}")
         axes = len(self.kernel_size)
@@ -145,13 +169,17 @@ class Conv(Holder):
                 f"input must have {self.in_channels} channels and then {axes} axes, not shape {tuple(input.shape)}"
             )
         if input.ndim == axes + 1:
-            return self.forward(input[None])[0]
+            return self._convolve(input[None], ending)[0]
+        has_channels_last = axes == 2 and input.stride(1) == 1 and not input.is_contiguous()
+        gives_channels_last = has_channels_last or self._prefers_channels_last
         x = input.movedim(1, -1)
-        if self._can_call_directly(input):
-            result = _operators.run_layer(self._layer, x)
+        if self._is_pointwise:
+            x = x[(slice(None), *[slice(None, None, step) for step in self.stride])]
+        if self._can_call_directly(input) and not (ending and ending.addend.requires_grad):
+            out = None if gives_channels_last else self._channels_first_room(input)
+            result = _operators.run_layer(self._layer, x, ending, out)
         else:
-            space = [self._result_length(axis, x.shape[1 + axis]) for axis in range(axes)]
-            result = _operators.conv(x, self._graph_handle(), [x.shape[0], *space, self.out_channels])
+            shape = [input.shape[0], *self._result_space(input), self.out_channels]
+            result = _operators.conv(x, self._graph_handle(), shape, *ending or ())
         result = result.movedim(-1, 1)
-        has_channels_last = axes == 2 and x.is_contiguous() and not input.is_contiguous()
-        return result if has_channels_last or self._prefers_channels_last else result.contiguous()
+        return result if gives_channels_last else result.contiguous()

@@ -1,7 +1,8 @@
 """The custom operators. Saved graphs name them, so their names and arguments never change."""
 
+import weakref
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from numpy.typing import NDArray
@@ -11,6 +12,18 @@ import acl_py
 from acl_py.torch._handles import Layer, labels, layer_of
 
 NO_GRADIENTS = "acl_py.torch is for inference, and gives no gradients: use torch.no_grad(), or the float model to train"
+
+
+class Ending(NamedTuple):
+    """What becomes of each output `y` of a layer: `y * factor + addend`, and then perhaps a ReLU."""
+
+    factor: Tensor
+    addend: Tensor
+    has_relu: bool
+
+
+# The latest ending of each layer, as plain values, and a layer that has it and shares the first one's weights.
+_ended: "weakref.WeakKeyDictionary[Layer, tuple[object, Layer]]" = weakref.WeakKeyDictionary()
 
 
 def check_device(tensor: Tensor) -> None:
@@ -38,7 +51,16 @@ def _culprit(layer: Layer, x: Tensor) -> str:
     return f"{name}, row {[int(index) for index in torch.unravel_index(peaks.argmax(), peaks.shape)]}"
 
 
-def run_layer(layer: Layer, x: Tensor) -> Tensor:
+def _with_ending(layer: Layer, ending: Ending) -> Layer:
+    factor, addend = _array(ending.factor), _array(ending.addend)
+    values = factor.tobytes(), addend.tobytes(), ending.has_relu
+    known = _ended.get(layer)
+    if known is None or known[0] != values:
+        _ended[layer] = known = values, layer._followed_by(factor, addend, "relu" if ending.has_relu else None)
+    return known[1]
+
+
+def run_layer(layer: Layer, x: Tensor, ending: Ending | None = None, out: NDArray[Any] | None = None) -> Tensor:
     """The result has the type of `x`, which must not be recording gradients."""
     dtype = x.dtype
     if dtype is not torch.float32:
@@ -46,7 +68,8 @@ def run_layer(layer: Layer, x: Tensor) -> Tensor:
             raise TypeError(f"x must hold floating-point numbers, not {dtype}")
         x = x.float()
     try:
-        result = torch.from_numpy(layer(x.numpy(), threads=threads()))
+        whole = layer if ending is None else _with_ending(layer, ending)
+        result = torch.from_numpy(whole(x.numpy(), out=out, threads=threads()))
     except ValueError as error:
         raise ValueError(f"{error} (in {_culprit(layer, x)})") from None
     return result if dtype is torch.float32 else result.type(dtype)
@@ -96,9 +119,17 @@ def linear(x: Tensor, handle: Tensor, out_features: int) -> Tensor:
 
 
 @torch.library.custom_op("acl_py::conv", mutates_args=(), device_types="cpu")
-def conv(x: Tensor, handle: Tensor, result_shape: Sequence[int]) -> Tensor:
-    """Channels are last."""
-    return run_layer(layer_of(handle), x.detach().resolve_neg())
+def conv(
+    x: Tensor,
+    handle: Tensor,
+    result_shape: Sequence[int],
+    factor: Tensor | None = None,
+    addend: Tensor | None = None,
+    has_relu: bool = False,
+) -> Tensor:
+    """Channels are last. The last three are an `Ending`."""
+    ending = None if factor is None or addend is None else Ending(factor, addend, has_relu)
+    return run_layer(layer_of(handle), x.detach().resolve_neg(), ending)
 
 
 @torch.library.custom_op("acl_py::look_up", mutates_args=(), device_types="cpu")
@@ -131,7 +162,7 @@ def _refuse_gradients(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
 
 attention.register_fake(lambda q, k, v, mask, causal, scale: q.new_empty(_attention_shape(q, v)))
 attention.register_autograd(_refuse_gradients, setup_context=_keep_shapes)
-conv.register_fake(lambda x, handle, result_shape: x.new_empty(result_shape))
+conv.register_fake(lambda x, handle, result_shape, *ending: x.new_empty(result_shape))
 conv.register_autograd(_refuse_gradients, setup_context=_keep_shapes)
 linear.register_fake(lambda x, handle, out_features: _with_last_axis(x, out_features))
 look_up.register_fake(lambda rows, handle, in_features: rows.new_empty((*rows.shape, in_features), dtype=torch.float32))

@@ -10,11 +10,12 @@ import acl_py
 from acl_py.torch import _attention_switch, _convolutions, _progress, _sample, _survey
 from acl_py.torch._choice import Choice, checked_options
 from acl_py.torch._handles import Layer
-from acl_py.torch._holder import Holder, weight_shape
+from acl_py.torch._holder import Holder
 from acl_py.torch._install import module_for
 from acl_py.torch._modules import Embedding
 from acl_py.torch._replace import replace
 from acl_py.torch._report import Report, Row
+from acl_py.torch._tracing import has_hooks
 
 _ROTATE = 64
 
@@ -25,26 +26,22 @@ def quantized_layer(name: str, module: Any, weight: Tensor, bits: int, columns: 
     bias = None if bias is None or bias.is_meta else bias
     try:
         if _convolutions.is_float_conv(module):
-            return _convolutions.quantized(module, weight, bias, _ROTATE)
+            return _convolutions.quantized(module, weight, bias, _ROTATE, columns)
         return acl_py.Linear(_survey.as_rows(module, weight), bias, rotate=_ROTATE, float_columns=columns, bits=bits)
     except (TypeError, ValueError) as error:
         raise ValueError(f"cannot quantize {name}: {error}") from error
 
 
-def _has_hooks(module: nn.Module) -> bool:
-    return bool(module._forward_hooks or module._forward_pre_hooks) or "forward" in vars(module)
-
-
 def _quantized(choice: Choice, name: str, inputs: _sample.Inputs | None) -> tuple[Holder, Row]:
-    """`inputs` is None if there is no sample, and for all but linear layers."""
+    """`inputs` is None if there is no sample, and for all but linear layers and 1 x 1 convolutions."""
     module = choice.modules[name]
     bits = choice.bits_of(module)
     weight, bias = _survey.weight_of(module), getattr(module, "bias", None)
     columns = inputs.float_columns(name) if inputs else []
     quantized = module_for(quantized_layer(name, module, module.weight, bits, columns), name, choice.modules)
-    error = inputs.error(weight, bias, quantized) if inputs else None
+    error = inputs.error(weight.flatten(1), bias, quantized._layer) if inputs else None
     notes = ["the sample never calls it"] if inputs and error is None else []
-    if _has_hooks(module):
+    if has_hooks(module):
         notes.append("its hooks are lost")
     row = Row(name, tuple(weight.shape), bits, tuple(columns), quantized._layer.nbytes, error, "; ".join(notes))
     return quantized, row
@@ -60,7 +57,7 @@ def _done_before(name: str, module: Holder) -> Row:
     layer = module._layer
     bits = layer._weights.bits if isinstance(layer, acl_py.Linear) else 8
     columns = tuple(layer._transform.float_columns.tolist())
-    return Row(name, weight_shape(layer), bits, columns, layer.nbytes, None, "it was quantized already")
+    return Row(name, module._weight_shape(), bits, columns, layer.nbytes, None, "it was quantized already")
 
 
 def _replacements(choice: Choice, made: dict[Any, Any]) -> dict[nn.Module, nn.Module]:
@@ -105,7 +102,8 @@ def quantize_(
     rows |= {name: _left_in_float(name, choice.modules[name], reason) for name, reason in choice.reasons.items()}
     made: dict[Any, Holder] = {}
     with torch.no_grad(), _progress.shown("quantizing", chosen) as in_turn:
-        inputs = {} if sample is None else _sample.watch(model, choice.layers.values(), sample)
+        watched = [*choice.layers.values(), *filter(_convolutions.is_pointwise, choice.convs.values())]
+        inputs = {} if sample is None else _sample.watch(model, watched, sample)
         for name in in_turn:
             module = chosen[name]
             made[module], rows[name] = _quantized(choice, name, inputs.pop(module, None))
@@ -113,7 +111,7 @@ def quantize_(
     notes = [
         f"the hooks of {name} are lost"
         for name, module in choice.embeddings.items()
-        if module in new and name not in rows and _has_hooks(module)
+        if module in new and name not in rows and has_hooks(module)
     ]
     replace(model, {name: new[module] for name, module in choice.modules.items() if module in new}, options._asdict())
     if "attention" in options.include:

@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import nn
 
+from acl_py.torch._convolutions import fuse_blocks
 from acl_py.torch._holder import Holder
 from acl_py.torch._modules import Embedding, Linear, OutputLayer
 
@@ -64,6 +65,7 @@ def replace(model: nn.Module, modules: Mapping[str, nn.Module], options: Mapping
             module._set_label(name)
         if isinstance(owner, nn.TransformerEncoderLayer):
             owner.activation_relu_or_gelu = 0  # turns off its fused path, which multiplies by `weight` in float
+    fuse_blocks(model)
     for pretrained in holders:
         if any(isinstance(module, Holder | Embedding) for module in pretrained.modules()):
             _mark_as_quantized(pretrained, options)

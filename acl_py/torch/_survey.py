@@ -37,7 +37,7 @@ def tensors_of(model: nn.Module) -> dict[str, Tensor]:
     }
 
 
-def is_from_transformers(module: nn.Module, ending: str) -> bool:
+def is_from_transformers(module: nn.Module, ending: str | tuple[str, ...]) -> bool:
     return type(module).__module__.startswith("transformers.") and type(module).__name__.endswith(ending)
 
 

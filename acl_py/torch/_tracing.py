@@ -5,7 +5,7 @@ calls slower but leaves them right, should the name ever go.
 """
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 from torch.jit import is_tracing  # type: ignore[attr-defined]
@@ -18,6 +18,12 @@ _is_profiled = getattr(torch.autograd, "_profiler_enabled", lambda: True)
 def is_eager(x: Tensor) -> bool:
     """Whether nothing records or redirects operations on `x`, so that the slow dispatcher can be left out."""
     return not (is_compiling() or has_torch_function_unary(x) or is_tracing() or _is_transformed() or _is_profiled())
+
+
+def has_hooks(module: nn.Module) -> bool:
+    """Whether calling `module` runs more than its class's `forward`."""
+    hooks = getattr(module, "_forward_hooks", True) or getattr(module, "_forward_pre_hooks", True)
+    return bool(hooks) or "forward" in vars(module)
 
 
 def has_tangent(x: Tensor) -> bool:

@@ -145,6 +145,8 @@ def test_packed_filters_load_in_every_release(isa, name, w, groups):
         {"stride": np.array([0, 1])},
         {"groups": np.array(3)},
         {"padding": np.zeros((3, 2), int)},
+        {"padding": np.array([1, 0])},
+        {"stride": np.array(2)},
         {"more": np.zeros(1)},
         {"format": np.array(99)},
     ],

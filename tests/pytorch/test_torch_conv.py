@@ -15,6 +15,8 @@ LAYERS = {
     "uneven": lambda: nn.Conv2d(16, 8, (3, 2), stride=(2, 1), padding=(0, 2), dilation=(1, 3), bias=False),
     "same": lambda: nn.Conv2d(16, 8, (4, 3), padding="same", groups=2),
     "pointwise": lambda: nn.Conv2d(16, 40, 1, padding="valid"),
+    "strided pointwise": lambda: nn.Conv2d(16, 8, 1, stride=(2, 3), bias=False),
+    "padded pointwise": lambda: nn.Conv1d(16, 8, 1, padding=1),
     "depthwise": lambda: nn.Conv2d(16, 16, 3, stride=2, padding=1, groups=16),
     "one axis": lambda: nn.Conv1d(16, 5, 4, stride=3, padding=2),
     "weight norm": lambda: nn.utils.parametrizations.weight_norm(nn.Conv1d(16, 6, 3)),
@@ -53,7 +55,7 @@ def test_a_convolution_is_close_and_keeps_its_layout(name, tmp_path):
         assert torch.equal(same(x), found)
 
 
-@pytest.mark.parametrize("name", ["uneven", "same", "one axis"])
+@pytest.mark.parametrize("name", ["uneven", "strided pointwise", "one axis"])
 def test_a_convolution_compiles_and_exports(name):
     model, x = model_and_input(name)
     quantize_(model, include="conv")
@@ -77,6 +79,12 @@ def test_what_cannot_be_replaced_stays_and_bad_input_is_named(tmp_path):
     save(model, tmp_path / "model")
     with pytest.raises(ValueError, match=r"0\.weight does not fit.*stride"):
         load(nn.Sequential(nn.Conv2d(16, 24, 3, stride=2)), tmp_path / "model")
+    strided = nn.Sequential(nn.Conv2d(16, 24, 3, stride=2))
+    quantize_(strided, include="conv")
+    with pytest.raises(RuntimeError, match="stride"):
+        strided.load_state_dict(model.state_dict())
+    with pytest.raises(ValueError, match="kernel of weight is 3 long"):
+        model(x[..., :1])
     with pytest.raises(ValueError, match="must have 16 channels"):
         model(x[:, :3])
     with pytest.raises(RuntimeError, match="no gradients"):
@@ -86,9 +94,60 @@ def test_what_cannot_be_replaced_stays_and_bad_input_is_named(tmp_path):
         model(x)
 
 
-def resnet():
-    config = transformers.ResNetConfig(hidden_sizes=[32, 64], depths=[1, 1], embedding_size=16)
-    return transformers.ResNetModel(config), torch.randn(2, 3, 32, 32)
+@torch.no_grad()
+def test_a_pointwise_convolution_keeps_only_large_channels_in_float():
+    model, x = model_and_input("pointwise")
+    assert quantize_(copy.deepcopy(model), x, include="conv")[0].float_columns == ()
+    x[:, [1, 4, 5, 12]] *= 100
+    expected = model(x)
+    [row] = quantize_(model, x, include="conv")
+    assert row.float_columns == (1, 4, 5, 12) and row.error < 1e-3
+    assert (model(x) - expected).norm() < 1e-3 * expected.norm()
+
+
+def resnet(activation="relu"):
+    config = transformers.ResNetConfig(hidden_sizes=[32, 64], depths=[1, 1], embedding_size=16, hidden_act=activation)
+    model = transformers.ResNetModel(config)
+    for norm in model.modules():
+        if isinstance(norm, nn.BatchNorm2d):
+            for tensor in norm.weight, norm.bias, norm.running_mean:
+                tensor.data.normal_()
+            norm.running_var.uniform_(0.5, 2)
+    return model, torch.randn(2, 3, 32, 32)
+
+
+@pytest.mark.parametrize("activation", ["relu", "gelu"])
+@pytest.mark.parametrize("name", ["embedder.embedder", "encoder.stages.0.layers.0.shortcut"])
+def test_a_folded_norm_acts_as_its_module_does(name, activation):
+    model, _ = resnet(activation)
+    quantize_(model.eval(), include="conv")
+    block = model.get_submodule(name)
+    x, in_turn = torch.randn(2, block.convolution.in_channels, 9, 9), nn.Sequential(*block.children())
+
+    def agrees():
+        return torch.allclose(block(x), in_turn(x), atol=1e-4)
+
+    with torch.no_grad(), torch.profiler.profile() as profile:
+        block(x)
+    assert "aten::batch_norm" not in {event.key for event in profile.key_averages()} and agrees()
+    with pytest.raises(RuntimeError, match="no gradients"):
+        block(x).sum().backward()
+    with torch.no_grad():
+        block.normalization.bias.data[0] = 100
+        assert agrees()
+        block.normalization.train()
+        assert agrees()
+        block.normalization.eval().register_forward_hook(lambda module, arguments, result: -result)
+        assert agrees()
+
+
+@torch.no_grad()
+def test_a_folded_norm_has_the_same_bits_in_a_graph():
+    model, x = resnet()
+    quantize_(model.eval(), include="conv")
+    block = model.embedder.embedder
+    for graph in torch.export.export(block, (x,)).module(), torch.compile(block, fullgraph=True, backend="aot_eager"):
+        assert torch.equal(graph(x), block(x))
 
 
 def wav2vec2():
@@ -107,8 +166,12 @@ def test_whole_models_go_through_transformers(build, tmp_path):
     model.save_pretrained(tmp_path / "float")
     quantize_(model, include="all")
     assert (model(x)[0] - expected).norm() < 0.1 * expected.norm()
-    assert not any(isinstance(each, nn.Conv1d | nn.Conv2d) and each.in_channels > 1 for each in model.modules())
+    assert not any(isinstance(each, nn.Conv1d | nn.Conv2d) for each in model.modules())
     model.save_pretrained(tmp_path / "quantized")
     for folder, options in ("float", {"quantization_config": Config(include="all")}), ("quantized", {}):
         loaded, found = type(model).from_pretrained(tmp_path / folder, output_loading_info=True, **options)
         assert not any(found.values()) and torch.equal(loaded(x)[0], model(x)[0])
+    save(model, tmp_path / "model")
+    for path in "model", "quantized":
+        assert torch.equal(load(build()[0], tmp_path / path)(x)[0], model(x)[0])
+        assert torch.equal(load(loaded, tmp_path / path)(x)[0], model(x)[0])

@@ -80,8 +80,9 @@ def test_size_type_and_device_are_found_where_others_look():
     report = quantize_(model)
     floats = sum(each.nbytes for each in [*model.parameters(), *model.buffers()] if each.is_floating_point())
     assert model.get_memory_footprint() == sum(row.nbytes for row in report) + floats
-    first = next(model.model.layers[0].mlp.parameters())
-    assert (first.device.type, first.dtype) == ("cpu", torch.bfloat16)
+    for module in model.model.layers[0].mlp, model.get_input_embeddings():
+        first = next(module.parameters())
+        assert (first.device.type, first.dtype) == ("cpu", torch.bfloat16)
 
 
 def test_a_module_pickled_by_the_first_release_gains_them():

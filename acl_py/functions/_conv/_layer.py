@@ -81,13 +81,32 @@ class Conv:
         rotate: object,
     ) -> None:
         self._transform = _transform_for(weight.shape, groups, rotate)
-        self._scale = _values.checked_floats("scale", one_per_output("scale", scale, len(weight)))
-        self._bias = None if bias is None else _values.checked_floats("bias", one_per_output("bias", bias, len(weight)))
-        self._activation = _values.checked_activation(activation)
         self._filters = pack_filters(weight, groups=groups)
-        self._call = ConvCall(
-            self._filters, self._scale, self._bias, self._activation, self._transform, stride, padding, dilation
-        )
+        self._bind(scale, bias, activation, stride=stride, padding=padding, dilation=dilation)
+
+    def _bind(self, scale: object, bias: object, activation: object, **settings: object) -> None:
+        outputs = self.out_channels
+        self._scale = _values.checked_floats("scale", one_per_output("scale", scale, outputs))
+        self._bias = None if bias is None else _values.checked_floats("bias", one_per_output("bias", bias, outputs))
+        self._activation = _values.checked_activation(activation)
+        self._call = ConvCall(self._filters, self._scale, self._bias, self._activation, self._transform, **settings)
+
+    def _sharing_filters(self, scale: object, bias: object, activation: object) -> "Conv":
+        layer = Conv.__new__(Conv)
+        layer._filters, layer._transform = self._filters, self._transform
+        layer._bind(scale, bias, activation, **self._call.settings())
+        return layer
+
+    def _with_bias(self, bias: object) -> "Conv":
+        return self._sharing_filters(self._scale, bias, self._activation)
+
+    def _followed_by(self, factor: NDArray[Any], addend: NDArray[Any], activation: Activation) -> "Conv":
+        """As Linear's."""
+        bias = addend if self._bias is None else self._bias * factor + addend
+        return self._sharing_filters(self._scale * factor, bias, activation)
+
+    def _settings(self) -> dict[str, Any]:
+        return {**self._call.settings(), "groups": self._filters.groups}
 
     @property
     def in_channels(self) -> int:
@@ -131,14 +150,13 @@ class Conv:
 
     def _fields(self) -> dict[str, Any]:
         """A padding of "same" is stored as None."""
-        settings = self._call.settings()
+        settings = self._settings()
         return {
             "weight": self._filters.unpack(),
             "scale": self._scale,
             "bias": self._bias,
             **settings,
             "padding": None if settings["padding"] == "same" else settings["padding"],
-            "groups": self._filters.groups,
             "activation": self._activation,
             "rotate": self._transform.rotate,
         }
@@ -147,6 +165,11 @@ class Conv:
         _check_float_fields(fields)
         fields["weight"] = read_array("weight", fields["weight"])
         _values.checked_dtype("the dtype of weight", fields["weight"].dtype, ("int8",))
+        axes = fields["weight"].ndim - 2
+        for name, shape in ("stride", (axes,)), ("dilation", (axes,)), ("padding", (axes, 2)):
+            # The constructor's shorter forms would make a field that was cut mean something else.
+            if fields[name] is not None and np.shape(fields[name]) != shape:
+                raise ValueError(f"{name} must have shape {shape} to go with weight, not {np.shape(fields[name])}")
         if fields["padding"] is None:
             fields["padding"] = "same"
         self._set(**fields)
@@ -159,8 +182,7 @@ class Conv:
             "in_channels": self.in_channels,
             "out_channels": self.out_channels,
             "kernel": self._filters.shape[1:-1],
-            **self._call.settings(),
-            "groups": self._filters.groups,
+            **self._settings(),
             "bias": self._bias is not None,
             "activation": self._activation,
             "rotate": self._transform.rotate,

@@ -117,6 +117,16 @@ class Linear:
         layer._set(self._weights, bias, self._activation, self._transform, self._call.float_weight)
         return layer
 
+    def _followed_by(self, factor: NDArray[Any], addend: NDArray[Any], activation: Activation) -> "Linear":
+        """`activation(self(x) * factor + addend)`, with the same packed weights. This one must have no activation."""
+        if not isinstance(self._weights, ChannelWeights):
+            raise ValueError("only a layer with a scale for each output can take a factor for each")
+        bias = addend if self._bias is None else self._bias * factor + addend
+        float_weight = self._call.float_weight * factor[:, None]
+        layer = Linear.__new__(Linear)
+        layer._set(self._weights.times(factor), bias, activation, self._transform, float_weight)
+        return layer
+
     @property
     def in_features(self) -> int:
         return self._weights.shape[1]

@@ -1,5 +1,6 @@
 """What a Linear needs of its weights, and the kind that has a scale for each output."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias
 
@@ -115,6 +116,14 @@ class ChannelWeights:
         if sorted(fields) != (expected := ["offset", "scale", "weight", "zero_point"]):
             raise ValueError(f"its weights must have the fields {expected}, not {sorted(fields)}")
         return cls("weight", read_array("weight", fields.pop("weight")), **fields)
+
+    def times(self, factor: NDArray[Any]) -> "ChannelWeights":
+        """With each output's weights multiplied by its factor."""
+        weights = copy.copy(self)
+        weights._scale = _values.checked_floats("scale", self._scale * factor)
+        if self._offset is not None:
+            weights._offset = _values.checked_floats("offset", self._offset * factor)
+        return weights
 
     def fields(self) -> dict[str, Any]:
         values = unpack_columns(self._packed, np.arange(self.shape[0]))
