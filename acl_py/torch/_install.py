@@ -6,7 +6,6 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor, nn
 
-import acl_py
 from acl_py.torch import _attention_switch, _convolutions, _survey
 from acl_py.torch._handles import Layer
 from acl_py.torch._holder import Holder, check_shape, weight_shape

@@ -1,8 +1,7 @@
 """The custom operators. Saved graphs name them, so their names and arguments never change."""
 
 import weakref
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Sequence  # noqa: UP035  (PyTorch 2.6 takes no other Sequence in an operator)
 
 import torch
 from numpy.typing import NDArray

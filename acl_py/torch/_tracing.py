@@ -7,7 +7,7 @@ calls slower but leaves them right, should the name ever go.
 import torch
 from torch import Tensor, nn
 from torch.autograd import forward_ad
-from torch.compiler import is_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling
 from torch.jit import is_tracing  # type: ignore[attr-defined]
 from torch.overrides import has_torch_function_unary
 
@@ -23,7 +23,7 @@ def is_eager(x: Tensor) -> bool:
 def has_hooks(module: nn.Module) -> bool:
     """Whether calling `module` runs more than its class's `forward`."""
     hooks = getattr(module, "_forward_hooks", True) or getattr(module, "_forward_pre_hooks", True)
-    return bool(hooks) or "forward" in vars(module)
+    return bool(hooks) or (not is_dynamo_compiling() and "forward" in vars(module))  # 2.6 cannot trace `vars`.
 
 
 def has_tangent(x: Tensor) -> bool:

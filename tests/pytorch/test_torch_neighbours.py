@@ -169,7 +169,7 @@ def test_the_profiler_sees_layers_and_look_ups():
 def test_pytorchs_limit_holds_a_layer_to_one_thread_from_any_thread(monkeypatch):
     """acl_py's own count stays high, as it does in a wheel, whose OpenMP runtime is not PyTorch's."""
     asked, call = [], acl_py.Linear.__call__
-    monkeypatch.setattr(acl_py.Linear, "__call__", lambda self, x, threads: asked.append(threads) or call(self, x))
+    monkeypatch.setattr(acl_py.Linear, "__call__", lambda it, x, out, threads: asked.append(threads) or call(it, x))
     monkeypatch.setattr(acl_py, "get_num_threads", lambda: 8)
     layer, before = Linear(acl_py.Linear(X)), torch.get_num_threads()
     torch.set_num_threads(1)
