@@ -7,7 +7,7 @@ from oracle import assert_same, full_range
 
 import acl_py
 from acl_py import topk
-from acl_py._inspect import explain
+from acl_py._inspect import explain, traced
 
 KINDS = ["dot", "scaled", "cosine", "l2"]
 BYTES = np.ones((6, 4), np.int8)
@@ -57,6 +57,24 @@ def test_a_sorted_corpus(rng, kind, count, step):
     query, corpus = full_range(rng, 24, np.int8), full_range(rng, (9000, 24), np.int8)
     corpus = corpus[oracle.nearest(query, corpus, len(corpus), metric=kind)[1][::step]]
     check(np.tile(query, (count, 1)), corpus, 300, metric=kind)
+
+
+@pytest.mark.parametrize("k", [1, 2, 3, 10, 1000])
+def test_orders_that_are_hard_to_select_from(k):
+    """The scales are the scores."""
+    ramp, ones = np.arange(6000, dtype=np.float32), np.ones((6000, 1), np.int8)
+    for scales in np.minimum(ramp, ramp[::-1]), ramp % 21, ramp // 50, ramp * (-1) ** ramp, 0 * ramp:
+        check(ones[:2], ones, k, packs=False, corpus_scale=scales)
+
+
+@pytest.mark.parametrize("count", [1, 5])
+def test_threads_that_add_to_the_same_shortlists_lose_nothing(count):
+    """Each thread's vectors ascend through the same scores, so they all keep adding."""
+    scales = np.arange(200_000, dtype=np.float32) % 5000
+    ones = np.ones((len(scales), 32), np.int8)
+    for k in 100, 3000, len(scales):
+        indices = topk(ones[:count], ones, k, corpus_scale=scales, threads=4)[1]
+        assert (indices == np.argsort(-scales, kind="stable")[:k]).all()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -143,7 +161,9 @@ def test_scales_at_the_ends_of_float32(isa, rng):
 
 
 def test_many_queries_with_a_large_k_take_several_passes(rng):
-    check(full_range(rng, (200, 8), np.int8), full_range(rng, (700, 8), np.int8), 600, [64], False, metric="l2")
+    queries, corpus = full_range(rng, (700, 8), np.int8), full_range(rng, (1300, 8), np.int8)
+    assert len(traced(topk, queries, corpus, 600, threads=2)[1]) > 1
+    check(queries, corpus, 600, [2], False, metric="l2")
 
 
 @pytest.mark.parametrize("kind", KINDS)

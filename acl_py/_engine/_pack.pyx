@@ -30,6 +30,8 @@ cdef enum:
     DEPTH_PER_STEP = 1024     # Between steps, a thread looks for Ctrl-C.
     SAMPLED_PANELS = 16
     SAMPLE_WORDS = 512
+    SAMPLED_SHARE = 8         # Of a small matrix, one value in this many is sampled,
+    FEWEST_SAMPLED = 4096     # or this many values.
     # A matrix of up to this depth and these columns keeps a plain copy, for the small route.
     SHALLOW_DEPTH = 32
     SHALLOW_COLS = 4096
@@ -206,19 +208,23 @@ cdef bint _looks_safe_enough(const Packed* packed, const Product* source) noexce
     cdef Py_ssize_t samples = min(total, <Py_ssize_t>SAMPLED_PANELS)
     cdef Py_ssize_t i, at
     cdef double outliers = 0
-    cdef double elements = 0
     cdef acl_source sample
     if packed.k > ACL_OUTLIER_MAX_DEPTH or packed.k == 0 or total == 0:
         return False
+    cdef Py_ssize_t wanted = max(total * method.nr * packed.k // SAMPLED_SHARE, <Py_ssize_t>FEWEST_SAMPLED) // samples
+    cdef Py_ssize_t depth = min(wanted, <Py_ssize_t>sizeof(panel) - ACL_SLACK) // method.nr & -method.depth_align
+    # A sample may be unlucky, so it is allowed a quarter more.
+    cdef double share = 1.25 * _outliers_allowed(packed) / (<double>packed.count * packed.k * packed.n)
+    cdef double elements = 0
     for i in range(samples):
         at = total // samples * i
-        sample = _source_of(source, at // packed.panels, at % packed.panels * method.nr, method.nr, 0,
-                            (sizeof(panel) - ACL_SLACK) // method.nr & -method.depth_align)
+        sample = _source_of(source, at // packed.panels, at % packed.panels * method.nr, method.nr, 0, depth)
         method.pack_b(&sample, <char*>panel, 0, NULL)
         outliers += method.split(<char*>panel, sample.depth, NULL)
         elements += sample.lines * sample.depth
-    # A sample may be unlucky, so it is allowed a quarter more.
-    return outliers / elements <= 1.25 * _outliers_allowed(packed) / (<double>packed.count * packed.k * packed.n)
+        if outliers > share * samples * method.nr * sample.depth:
+            return False  # The other panels could not make up for these.
+    return outliers <= share * elements
 
 
 cdef Status packed_create(Packed* packed, const Product* source, int threads, bint polls_signals) noexcept nogil:

@@ -38,6 +38,6 @@ RATES = {
     "in_place_line": 3.0,  # a contiguous stretch of a plain matrix begins, also where B is packed block by block
     "in_place_vector_element": 0.1,
     # Other work.
-    "keep_hit": 50.0,  # a search puts a hit in a heap, or takes one out
+    "keep_hit": 50.0,  # a search sorts a hit into its result, or adds one to a list that threads share
     "pack_ahead_byte": 0.25,  # acl_py.pack, with the first touch of its memory
 }

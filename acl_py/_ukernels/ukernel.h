@@ -258,6 +258,7 @@ typedef struct {
     ptrdiff_t (*sift)(acl_sieve *sieve, uint16_t *found);
     const struct acl_transformer_loops *transformer; /* see transformer.h */
     void (*depthwise)(const struct acl_depthwise *run);
+    const struct acl_index_loops *index; /* see index.h */
 } acl_loops;
 
 typedef struct {

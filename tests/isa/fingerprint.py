@@ -57,6 +57,7 @@ for options in [
 corpus = integers(np.int8, 900, 75)
 for metric, count in itertools.product(["dot", "cosine", "l2"], [1, 20]):
     show(f"topk {metric} {count}", *acl_py.topk(integers(np.uint8, count, 75), corpus, 7, metric=metric))
+    show(f"Index {metric} {count}", *acl_py.Index(reals(300, 75), metric=metric).search(reals(count, 75), 7))
 show("symmetric", acl_py.matmul(corpus[:200], corpus[:200].T))
 show("small", acl_py.matmul(integers(np.uint8, 50, 5, 7), integers(np.int8, 50, 7, 9), a_zero_point=9))
 for groups, dtype in itertools.product([1, 37], [np.int8, np.uint8]):

@@ -72,6 +72,17 @@ def test_threads_and_masks_change_nothing(isa, rng, metric, size, count):
         ranking.check_within(index.within(queries, bound, where=where, threads=threads), bound)
 
 
+@pytest.mark.parametrize("count", [1, 5])
+def test_threads_that_score_for_the_same_queries_lose_nothing(rng, count):
+    """No bound tells these vectors apart, so every thread keeps running out of room for those that wait."""
+    vectors = np.repeat([[1.0], [-1.0]], 20_000, axis=0) + 1e-6 * rng.standard_normal((40_000, 32))
+    queries = vectors[:count]
+    index, ranking = acl_py.Index(vectors, metric="l2"), Ranking(queries, vectors, "l2")
+    for k in 1, 50, 1500:
+        ranking.check_search(index.search(queries, k, threads=4), k)
+    ranking.check_within(index.within(queries, 1, threads=4), 1)
+
+
 def test_more_queries_than_one_group_holds(rng):
     vectors, queries = rng.standard_normal((100, 12)), rng.standard_normal((50, 12))
     index, ranking = acl_py.Index(vectors), Ranking(queries, vectors, "dot")

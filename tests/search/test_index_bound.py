@@ -118,12 +118,12 @@ def first_passes(index, queries, k):
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize(
     ("kind", "in_floats"),
-    [("normal", [False]), ("an offset", [False]), ("a huge dimension", [False]), ("clusters", [False, True])],
+    [(kind, [False]) for kind in ("normal", "an offset", "a huge dimension", "copies")] + [("clusters", [False, True])],
 )
 def test_floats_take_over_only_where_8_bits_rule_out_too_little(rng, metric, kind, in_floats):
-    rows = rng.standard_normal((4000, 48), np.float32)
-    if kind == "clusters":
-        rows = rows[rng.integers(5, size=len(rows))] + rows / 50
+    rows = rng.standard_normal((12_000, 48), np.float32)
+    if kind in ("clusters", "copies"):  # Floats could tell copies apart no better than 8 bits.
+        rows = rows[rng.integers(3, size=len(rows))] + rows * (0.02 if kind == "clusters" else 1e-7)
     rows += 50 * (kind == "an offset")
     rows[:, 3] *= 30 if kind == "a huge dimension" else 1
     index = acl_py.Index(rows, metric=metric)

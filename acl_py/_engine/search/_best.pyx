@@ -1,12 +1,12 @@
 """The Sink of a search. A vector loop sifts each tile in float32 against a bar for each query, so that only the few
-candidates that may enter its heap are scored exactly."""
+candidates that may enter its shortlist are scored exactly."""
 
 from libc.math cimport INFINITY, fabsf, isnan
 from libc.stdint cimport int32_t, int64_t, uint16_t
 from libc.string cimport memcpy, memset
 
 from acl_py._engine._product cimport Tile, View
-from acl_py._engine.search._heap cimport Hit
+from acl_py._engine.search._hits cimport Hit, is_worse
 from acl_py._engine.search._scores cimport (
     COSINE,
     DOT,
@@ -18,6 +18,19 @@ from acl_py._engine.search._scores cimport (
     needs_norms,
     term_of_square,
     test_of,
+)
+from acl_py._engine.search._shortlist cimport (
+    add_hit,
+    copy_bars,
+    empty_shortlist,
+    lock,
+    peek,
+    publish,
+    read_cut,
+    set_bar,
+    sharing_nanoseconds,
+    shortlist_room,
+    unlock,
 )
 from acl_py._engine.search._vectors cimport are_wide, find_squares
 from acl_py._ukernels._contract cimport (
@@ -35,91 +48,84 @@ from acl_py.runtime._status cimport NO_MEMORY, NOT_FINITE, OK, Status
 
 
 cdef enum:
-    MOST_LINES = 4096  # of a tile, that are taken at a time
+    MOST_LINES = 4096  # vectors that a thread has described at a time
+    MOST_SIFTED = 512  # rows or columns of a tile, that are sifted with one copy of the bars
     UNKNOWN = -1
-    LARGEST_POOLED_KEEPER = 1 << 20  # The pool saves faulting memory in, but keeps it for good.
+    LARGEST_POOLED = 1 << 20  # for each thread. The pool saves faulting memory in, but keeps it for good.
     GUESSED_AMONG = 256  # vectors; a power of two
     GUESS_LANES = 16
-    # A heap of k takes in about k * (1 + ln(n / k)) of n random hits, and the sort then takes k out of it.
-    HEAP_STEPS_PER_HIT = 7
 
 # One thread's state.
-cdef struct Keeper:
-    # For each query.
-    Heap* heaps
-    int64_t* query_squares  # Each is UNKNOWN until it is needed.
-    float* bars
+cdef struct Sifter:
     # It describes `count` vectors from `first`, which later tiles often share.
     Py_ssize_t first, count
-    bint was_given_squares  # The in-place route has left those of the next vectors in `squares`.
+    Py_ssize_t given_end  # The in-place route has left the squares of the vectors from `first` up to this one.
     float[MOST_LINES + ACL_MERGE_OVERREAD] terms  # A vector that the mask leaves out has NaN.
     int32_t[MOST_LINES] squares
     int64_t[MOST_LINES] wide_squares
-    uint16_t[MOST_LINES] found
+    # These are for the piece of a tile that it is sifting.
+    float[MOST_SIFTED + ACL_MERGE_OVERREAD] bars
+    uint16_t[MOST_SIFTED] found
+    Hit[MOST_SIFTED] hits
 
 
-cdef void _set_up(Keeper* keeper, const Search* search) noexcept nogil:
-    """Its arrays follow it in memory."""
-    cdef Py_ssize_t queries = search.queries.count
-    cdef Py_ssize_t query
-    keeper.first = keeper.count = 0
-    keeper.was_given_squares = False
-    keeper.heaps = <Heap*>(keeper + 1)
-    cdef Hit* hits = <Hit*>(keeper.heaps + queries)
-    keeper.query_squares = <int64_t*>(hits + queries * search.k)
-    keeper.bars = <float*>(keeper.query_squares + queries)
-    for query in range(queries):
-        keeper.heaps[query] = Heap(hits + query * search.k, 0)
-        keeper.query_squares[query] = UNKNOWN if needs_norms(search.metric) else 0
-        keeper.bars[query] = -INFINITY
-    for query in range(queries, queries + ACL_MERGE_OVERREAD):
-        keeper.bars[query] = INFINITY
-
-
-cdef inline Keeper* _keeper(const Best* best, int thread_id) noexcept nogil:
+cdef inline Sifter* _sifter(const Best* best, int thread_id) noexcept nogil:
     """Each thread sets up its own, because the caller would take too long over those of a large team."""
-    cdef Keeper* keeper = <Keeper*>(best.keepers + thread_id * best.keeper_size)
+    cdef Sifter* sifter = <Sifter*>(best.sifters + thread_id * round_up(sizeof(Sifter), 128))
     if not best.memory[thread_id]:
-        _set_up(keeper, best.search)
+        sifter.first = sifter.count = sifter.given_end = 0
         best.memory[thread_id] = True
-    return keeper
+    return sifter
 
 
-cdef Heap* best_heap(const Best* best, int thread_id, Py_ssize_t query) noexcept nogil:
-    return _keeper(best, thread_id).heaps + query if best.memory[thread_id] else NULL
+cdef double best_query_size(const Search* search) noexcept nogil:
+    cdef double hits = shortlist_room(search.k, search.corpus.count)
+    return sizeof(Shortlist) + sizeof(int64_t) + sizeof(Bar) + hits * sizeof(Hit)
+
+
+cdef inline bint _is_pooled(const Best* best) noexcept nogil:
+    return best.memory_size <= best.threads * <Py_ssize_t>LARGEST_POOLED
 
 
 cdef Status _begin(Sink* sink, int threads) noexcept nogil:
     cdef Best* best = <Best*>sink
-    cdef Py_ssize_t queries = best.search.queries.count
+    cdef const Search* search = best.search
+    cdef Py_ssize_t queries = search.queries.count
     cdef Py_ssize_t flags_size = round_up(threads, 128)
-    if <double>threads * queries * best.search.k > 2.0 ** 56:
+    cdef Py_ssize_t sifters_size = threads * round_up(sizeof(Sifter), 128)
+    cdef Py_ssize_t query
+    if queries * best_query_size(search) > 2.0 ** 60:
         return NO_MEMORY
-    cdef Py_ssize_t query_size = sizeof(Heap) + best.search.k * sizeof(Hit) + sizeof(int64_t) + sizeof(float)
     best.threads = threads
-    best.keeper_size = round_up(sizeof(Keeper) + queries * query_size + sizeof(float) * ACL_MERGE_OVERREAD, 128)
-    cdef Py_ssize_t size = flags_size + threads * best.keeper_size
-    best.memory = pool_take(NULL, size) if best.keeper_size <= LARGEST_POOLED_KEEPER else allocate(size)
+    best.memory_size = flags_size + sifters_size + queries * <Py_ssize_t>best_query_size(search)
+    best.memory = pool_take(NULL, best.memory_size) if _is_pooled(best) else allocate(best.memory_size)
     if not best.memory:
         return NO_MEMORY
-    best.keepers = best.memory + flags_size
     memset(best.memory, False, threads)
-    _keeper(best, 0)
+    best.sifters = best.memory + flags_size
+    best.shortlists = <Shortlist*>(best.sifters + sifters_size)
+    cdef Hit* hits = <Hit*>(best.shortlists + queries)
+    best.query_squares = <int64_t*>(hits + queries * best.room)
+    best.bars = <Bar*>(best.query_squares + queries)
+    for query in range(queries):
+        best.shortlists[query] = empty_shortlist(hits + query * best.room, search.k)
+        best.query_squares[query] = UNKNOWN if needs_norms(search.metric) else 0
+        set_bar(best.bars + query, -INFINITY)
     return OK
 
 
-cdef inline bint _describes(const Keeper* keeper, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
-    return keeper.first <= first and first + count <= keeper.first + keeper.count
+cdef inline bint _describes(const Sifter* sifter, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    return sifter.first <= first and first + count <= sifter.first + sifter.count
 
 
 cdef int32_t* _room_for_squares(void* best, Py_ssize_t first, Py_ssize_t count, int thread_id) noexcept nogil:
-    cdef Keeper* keeper = _keeper(<Best*>best, thread_id)
-    if count > MOST_LINES or _describes(keeper, first, count):
+    cdef Sifter* sifter = _sifter(<Best*>best, thread_id)
+    if count > MOST_LINES or _describes(sifter, first, count):
         return NULL
-    keeper.first = first
-    keeper.count = 0
-    keeper.was_given_squares = True
-    return keeper.squares
+    sifter.first = first
+    sifter.count = 0
+    sifter.given_end = first + count
+    return sifter.squares
 
 
 cdef bint _load_scales(const Search* search, Py_ssize_t first, Py_ssize_t count, float* to) noexcept nogil:
@@ -143,16 +149,15 @@ cdef bint _load_scales(const Search* search, Py_ssize_t first, Py_ssize_t count,
     return finite
 
 
-cdef void _load_norms(const Search* search, Keeper* keeper, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
-    cdef int64_t* wide_squares = keeper.wide_squares + keeper.count
-    cdef int32_t* squares = keeper.squares + keeper.count
-    cdef float* terms = keeper.terms + keeper.count
+cdef void _load_norms(const Search* search, Sifter* sifter, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    cdef int64_t* wide_squares = sifter.wide_squares + sifter.count
+    cdef int32_t* squares = sifter.squares + sifter.count
+    cdef float* terms = sifter.terms + sifter.count
     cdef Py_ssize_t i
-    if not keeper.was_given_squares:
+    if first + count > sifter.given_end:
         find_squares(&search.corpus, first, count, wide_squares)
         for i in range(count):
             squares[i] = <int32_t>wide_squares[i]
-    keeper.was_given_squares = False
     if search.metric == COSINE:  # A constant metric lets the loop be vectorised.
         for i in range(count):
             terms[i] = term_of_square(COSINE, squares[i])
@@ -167,16 +172,16 @@ cdef inline void _mask_out(const char* mask, Py_ssize_t stride, Py_ssize_t count
         terms[i] |= -<int32_t>(mask[i * stride] == 0)  # A float with all bits set is a NaN.
 
 
-cdef bint _describe(const Search* search, Keeper* keeper, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+cdef bint _describe(const Search* search, Sifter* sifter, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
     """Describe these vectors too, or only these if they do not follow on. Returns whether their scales are finite."""
-    if first != keeper.first + keeper.count or keeper.count + count > MOST_LINES:
-        keeper.first = first
-        keeper.count = 0
-    cdef float* terms = keeper.terms + keeper.count
+    if first != sifter.first + sifter.count or sifter.count + count > MOST_LINES:
+        sifter.first = first
+        sifter.count = sifter.given_end = 0
+    cdef float* terms = sifter.terms + sifter.count
     cdef View mask = search.mask
     cdef Py_ssize_t i
     if needs_norms(search.metric):
-        _load_norms(search, keeper, first, count)
+        _load_norms(search, sifter, first, count)
     elif search.metric == DOT:
         for i in range(count):
             terms[i] = 1
@@ -186,44 +191,59 @@ cdef bint _describe(const Search* search, Keeper* keeper, Py_ssize_t first, Py_s
         _mask_out(mask.data + first, 1, count, <int32_t*>terms)
     elif mask.data:
         _mask_out(mask.data + first * mask.col_stride, mask.col_stride, count, <int32_t*>terms)
-    keeper.count += count
+    sifter.count += count
     return True
 
 
-cdef inline void _offer(const Search* search, Keeper* keeper, Py_ssize_t query, Py_ssize_t index,
+cdef inline int64_t _query_square(const Best* best, Py_ssize_t query) noexcept nogil:
+    cdef int64_t square = peek(best.query_squares + query)
+    if square == UNKNOWN:
+        find_squares(&best.search.queries, query, 1, &square)
+        publish(best.query_squares + query, square)
+    return square
+
+
+cdef inline Hit _hit_of(const Best* best, const Sifter* sifter, Py_ssize_t query, Py_ssize_t index,
                         int64_t dot) noexcept nogil:
-    cdef Py_ssize_t at = index - keeper.first
-    cdef Heap* heap = keeper.heaps + query
-    cdef int64_t key = dot
+    cdef const Search* search = best.search
+    cdef Py_ssize_t at = index - sifter.first
+    if search.metric == DOT:
+        return Hit(dot, index)
     if search.metric == SCALED_DOT:
-        key = key_of_float(<float>dot * keeper.terms[at])
-    elif search.metric != DOT:
-        if keeper.query_squares[query] == UNKNOWN:
-            find_squares(&search.queries, query, 1, keeper.query_squares + query)
-        key = key_of_norms(search.metric, dot, keeper.query_squares[query],
-                           keeper.wide_squares[at] if are_wide(&search.corpus) else keeper.squares[at])
-    if keep_hit(search, heap, Hit(key, index)) and heap.count == search.k:
-        keeper.bars[query] = bar_of(search.metric, heap.hits[0].key, keeper.query_squares[query])
+        return Hit(key_of_float(<float>dot * sifter.terms[at]), index)
+    cdef int64_t square = sifter.wide_squares[at] if are_wide(&search.corpus) else sifter.squares[at]
+    return Hit(key_of_norms(search.metric, dot, _query_square(best, query), square), index)
 
 
-cdef inline void _offer_at(
-    const Search* search, Keeper* keeper, Py_ssize_t row, Py_ssize_t col, bint rows_are_vectors, int64_t dot
-) noexcept nogil:
-    if rows_are_vectors:
-        _offer(search, keeper, col, row, dot)
-    else:
-        _offer(search, keeper, row, col, dot)
+cdef inline void _add(const Best* best, Py_ssize_t query, const Hit* hits, Py_ssize_t count) noexcept nogil:
+    cdef Shortlist* shortlist = best.shortlists + query
+    cdef bint has_new_cut = False
+    cdef Py_ssize_t i
+    lock(shortlist, best.threads)
+    for i in range(count):
+        has_new_cut |= add_hit(shortlist, hits[i], best.search.k, best.room)
+    if has_new_cut:
+        set_bar(best.bars + query, bar_of(best.search.metric, shortlist.cut.key, _query_square(best, query)))
+    unlock(shortlist)
 
 
-cdef void _offer_all(const Search* search, Keeper* keeper, const Tile* tile, bint rows_are_vectors) noexcept nogil:
+cdef inline void _offer(const Best* best, const Sifter* sifter, Py_ssize_t query, Py_ssize_t index,
+                        int64_t dot) noexcept nogil:
+    cdef Hit hit = _hit_of(best, sifter, query, index, dot)
+    if is_worse(read_cut(best.shortlists + query), hit):
+        _add(best, query, &hit, 1)
+
+
+cdef void _offer_all(const Best* best, Sifter* sifter, const Tile* tile, bint rows_are_vectors) noexcept nogil:
     """Sums beyond int32 take so long to make that sifting them would save nothing."""
     cdef const int64_t* dots
-    cdef Py_ssize_t row, col
+    cdef Py_ssize_t row, col, index
     for row in range(tile.first_row, tile.first_row + tile.rows):
         dots = <const int64_t*>(tile.data + (row - tile.first_row) * tile.stride)
         for col in range(tile.first_col, tile.first_col + tile.cols):
-            if not isnan(keeper.terms[(row if rows_are_vectors else col) - keeper.first]):
-                _offer_at(search, keeper, row, col, rows_are_vectors, dots[col - tile.first_col])
+            index = row if rows_are_vectors else col
+            if not isnan(sifter.terms[index - sifter.first]):
+                _offer(best, sifter, col if rows_are_vectors else row, index, dots[col - tile.first_col])
 
 
 cdef inline Py_ssize_t _guess_best(const int32_t* dots, const float* terms, Py_ssize_t count,
@@ -255,64 +275,93 @@ cdef inline Py_ssize_t _guess_best(const int32_t* dots, const float* terms, Py_s
     return bits & (GUESSED_AMONG - 1) if merit > -INFINITY else -1
 
 
-cdef void _offer_guesses(const Search* search, Keeper* keeper, const Tile* tile) noexcept nogil:
+cdef void _offer_guesses(const Best* best, Sifter* sifter, const Tile* tile) noexcept nogil:
     """For k = 1, where the rows are queries. A query without a bar would let its whole row through the sieve, so it is
-    first offered the likeliest vector. A heap of one is none the worse for being offered that again."""
-    cdef const float* terms = &keeper.terms[tile.first_col - keeper.first]
+    first offered the likeliest vector. When that comes again, it does not beat the cut that it set."""
+    cdef const float* terms = &sifter.terms[tile.first_col - sifter.first]
     cdef const int32_t* dots
     cdef Py_ssize_t row, col
     for row in range(tile.rows):
-        if keeper.heaps[tile.first_row + row].count:
+        if sifter.bars[row] > -INFINITY:
             continue
         dots = <const int32_t*>(tile.data + row * tile.stride)
-        if search.metric == COSINE:  # A constant test lets the loop be vectorised.
+        if best.search.metric == COSINE:  # A constant test lets the loop be vectorised.
             col = _guess_best(dots, terms, tile.cols, ACL_TEST_SQUARED)
-        elif search.metric == L2:
+        elif best.search.metric == L2:
             col = _guess_best(dots, terms, tile.cols, ACL_TEST_PLUS)
         else:
             col = _guess_best(dots, terms, tile.cols, ACL_TEST_TIMES)
         if col >= 0:
-            _offer(search, keeper, tile.first_row + row, tile.first_col + col, dots[col])
+            _offer(best, sifter, tile.first_row + row, tile.first_col + col, dots[col])
+            copy_bars(best.bars + tile.first_row + row, 1, sifter.bars + row)
 
 
-cdef void _offer_sifted(const Search* search, Keeper* keeper, const Tile* tile, bint rows_are_vectors) noexcept nogil:
-    cdef Py_ssize_t first_vector = tile.first_row if rows_are_vectors else tile.first_col
-    cdef Py_ssize_t first_query = tile.first_col if rows_are_vectors else tile.first_row
-    cdef acl_sieve sieve = acl_sieve(
-        test=test_of(search.metric), terms_by_row=rows_are_vectors, sums=tile.data, stride=tile.stride, row=0,
-        rows=tile.rows, cols=tile.cols, terms=&keeper.terms[first_vector - keeper.first],
-        bars=keeper.bars + first_query,
-    )
-    cdef Py_ssize_t count = machine().isa.loops.sift(&sieve, keeper.found)
-    cdef const int32_t* dots
+cdef inline void _offer_to_queries(const Best* best, Sifter* sifter, Py_ssize_t index, Py_ssize_t first_query,
+                                   const int32_t* dots, Py_ssize_t found) noexcept nogil:
+    """Offer one vector to the queries that the sieve found."""
+    cdef Py_ssize_t i, col
+    for i in range(found):
+        col = sifter.found[i]
+        _offer(best, sifter, first_query + col, index, dots[col])
+        copy_bars(best.bars + first_query + col, 1, sifter.bars + col)
+
+
+cdef inline void _offer_vectors(const Best* best, Sifter* sifter, Py_ssize_t query, Py_ssize_t first_vector,
+                                const int32_t* dots, Py_ssize_t found) noexcept nogil:
+    """Offer the vectors that the sieve found to one query, whose lock is taken only once."""
+    cdef Hit cut = read_cut(best.shortlists + query)
+    cdef Py_ssize_t count = 0
     cdef Py_ssize_t i
-    while count:
+    cdef Hit hit
+    for i in range(found):
+        hit = _hit_of(best, sifter, query, first_vector + sifter.found[i], dots[sifter.found[i]])
+        sifter.hits[count] = hit
+        count += is_worse(cut, hit)
+    if count:
+        _add(best, query, sifter.hits, count)
+
+
+cdef void _offer_sifted(const Best* best, Sifter* sifter, const Tile* tile, bint rows_are_vectors) noexcept nogil:
+    """A tile of at most MOST_SIFTED each way."""
+    cdef Py_ssize_t first_vector = tile.first_row if rows_are_vectors else tile.first_col
+    if rows_are_vectors:
+        copy_bars(best.bars + tile.first_col, tile.cols, sifter.bars)
+    else:
+        copy_bars(best.bars + tile.first_row, tile.rows, sifter.bars)
+        if best.search.k == 1:
+            _offer_guesses(best, sifter, tile)
+    cdef acl_sieve sieve = acl_sieve(
+        test=test_of(best.search.metric), terms_by_row=rows_are_vectors, sums=tile.data, stride=tile.stride, row=0,
+        rows=tile.rows, cols=tile.cols, terms=&sifter.terms[first_vector - sifter.first], bars=&sifter.bars[0],
+    )
+    cdef Py_ssize_t found = machine().isa.loops.sift(&sieve, sifter.found)
+    cdef const int32_t* dots
+    while found:
         dots = <const int32_t*>(tile.data + sieve.row * tile.stride)
-        for i in range(count):
-            _offer_at(search, keeper, tile.first_row + sieve.row, tile.first_col + keeper.found[i], rows_are_vectors,
-                      dots[keeper.found[i]])
+        if rows_are_vectors:
+            _offer_to_queries(best, sifter, tile.first_row + sieve.row, tile.first_col, dots, found)
+        else:
+            _offer_vectors(best, sifter, tile.first_row + sieve.row, tile.first_col, dots, found)
         sieve.row += 1
-        count = machine().isa.loops.sift(&sieve, keeper.found)
+        found = machine().isa.loops.sift(&sieve, sifter.found)
 
 
-cdef bint _take_piece(const Search* search, Keeper* keeper, const Tile* tile, bint rows_are_vectors) noexcept nogil:
-    """A tile of at most MOST_LINES each way. Returns whether its vectors' scales are finite."""
+cdef bint _take_piece(const Best* best, Sifter* sifter, const Tile* tile, bint rows_are_vectors) noexcept nogil:
+    """A tile of at most MOST_SIFTED each way. Returns whether its vectors' scales are finite."""
     cdef Py_ssize_t first = tile.first_row if rows_are_vectors else tile.first_col
     cdef Py_ssize_t count = tile.rows if rows_are_vectors else tile.cols
-    if not _describes(keeper, first, count) and not _describe(search, keeper, first, count):
+    if not _describes(sifter, first, count) and not _describe(best.search, sifter, first, count):
         return False
-    if are_wide(&search.corpus):
-        _offer_all(search, keeper, tile, rows_are_vectors)
-        return True
-    if search.k == 1 and not rows_are_vectors:
-        _offer_guesses(search, keeper, tile)
-    _offer_sifted(search, keeper, tile, rows_are_vectors)
+    if are_wide(&best.search.corpus):
+        _offer_all(best, sifter, tile, rows_are_vectors)
+    else:
+        _offer_sifted(best, sifter, tile, rows_are_vectors)
     return True
 
 
 cdef Status _take(Sink* sink, const Tile* given, int thread_id) noexcept nogil:
     cdef const Best* best = <Best*>sink
-    cdef Keeper* keeper = _keeper(best, thread_id)
+    cdef Sifter* sifter = _sifter(best, thread_id)
     cdef Py_ssize_t size = 8 if are_wide(&best.search.corpus) else 4
     cdef bint rows_are_vectors = best.corpus_is_a
     cdef Tile tile = given[0]
@@ -326,30 +375,32 @@ cdef Status _take(Sink* sink, const Tile* given, int thread_id) noexcept nogil:
         col = 0
         while col < tile.cols:
             piece = Tile(tile.data + row * tile.stride + col * size, tile.stride,
-                         tile.first_row + row, min(tile.rows - row, <Py_ssize_t>MOST_LINES),
-                         tile.first_col + col, min(tile.cols - col, <Py_ssize_t>MOST_LINES))
-            if not _take_piece(best.search, keeper, &piece, rows_are_vectors):
+                         tile.first_row + row, min(tile.rows - row, <Py_ssize_t>MOST_SIFTED),
+                         tile.first_col + col, min(tile.cols - col, <Py_ssize_t>MOST_SIFTED))
+            if not _take_piece(best, sifter, &piece, rows_are_vectors):
                 return NOT_FINITE
-            col += MOST_LINES
-        row += MOST_LINES
+            col += MOST_SIFTED
+        row += MOST_SIFTED
     return OK
 
 
-cdef void best_init(Best* best, const Search* search, bint corpus_is_a) noexcept nogil:
-    # Each thread that sees a query must fill a heap for it, before its bar rules much out.
-    cdef double new_query = HEAP_STEPS_PER_HIT * machine().rates.keep_hit * search.k
-    best.sink = Sink(begin=_begin, take=_take, new_row_nanoseconds=0 if corpus_is_a else new_query,
-                     new_col_nanoseconds=new_query if corpus_is_a else 0)
+cdef void best_init(Best* best, const Search* search, bint corpus_is_a, int threads) noexcept nogil:
+    cdef double new_query = sharing_nanoseconds(search.k, threads)
+    # Each thread that sees a vector finds its norm.
+    cdef double new_vector = search.corpus.depth * machine().rates.in_place_byte if needs_norms(search.metric) else 0
+    best.sink = Sink(begin=_begin, take=_take, new_row_nanoseconds=new_vector if corpus_is_a else new_query,
+                     new_col_nanoseconds=new_query if corpus_is_a else new_vector)
     best.squares_wanted = SquaresWanted(NULL, best)
     if corpus_is_a and needs_norms(search.metric):
         best.squares_wanted.room = _room_for_squares
     best.search = search
     best.corpus_is_a = corpus_is_a
+    best.room = shortlist_room(search.k, search.corpus.count)
     best.memory = NULL
 
 
 cdef void best_free(Best* best) noexcept nogil:
-    if best.memory and best.keeper_size <= LARGEST_POOLED_KEEPER:
+    if best.memory and _is_pooled(best):
         pool_return(NULL, best.memory)
     else:
         deallocate(best.memory)

@@ -30,24 +30,23 @@ cdef struct Corpus:
     Frame frame
     Floats vectors
     uint8_t* codes           # a row for each vector
-    float* factors           # a line for each factor, with ACL_SCREENED to spare
+    float* factors           # a line for each factor, with ACL_MERGE_OVERREAD to spare
     Py_ssize_t factor_stride
     double* norms            # only for COSINE
 
-# The part of a query's scores that is the same for every vector, and how far off it may be.
 cdef struct Query:
-    double offset, slack
+    double offset, slack     # The part of its scores that is the same for every vector, and how far off that may be.
     double norm
+    double* values
 
 # Each of these needs `spare_size` bytes. The first two return whether the values are finite, and small enough.
 cdef bint summarise_vector(const Corpus* corpus, Py_ssize_t index, char* spare) noexcept nogil
-# The query's row of the first pass is of int8 or of float32.
+# The query must point at room for its values. Its row of the first pass is of int8 or of float32.
 cdef bint summarise_query(const Frame* frame, const Floats* queries, Py_ssize_t index, bint in_floats, Query* query,
                           float* factors, Py_ssize_t factor_stride, char* row, char* spare) noexcept nogil
 cdef void make_float_row(const Corpus* corpus, Py_ssize_t index, float* row, char* spare) noexcept nogil
-# The first leaves a query in `spare`, where the second finds it.
-cdef void load_query(const Frame* frame, const Floats* queries, Py_ssize_t index, char* spare) noexcept nogil
 cdef int32_t exact_key(const Corpus* corpus, Py_ssize_t index, const Query* query, char* spare) noexcept nogil
+cdef void prefetch_vector(const Corpus* corpus, Py_ssize_t index) noexcept nogil
 
 
 cdef inline Py_ssize_t spare_size(const Frame* frame) noexcept nogil:
@@ -62,6 +61,11 @@ cdef inline int factor_count(const Frame* frame) noexcept nogil:
 cdef inline double eta() noexcept nogil:
     """It exceeds the relative error that float32 gives to any summand of an estimate."""
     return 2.0 ** -20
+
+
+cdef inline float float_pass_share(const Frame* frame) noexcept nogil:
+    """The doubt that a pass in floats leaves about a score, roughly, as a share of what 8 bits leave."""
+    return (frame.depth + 16) * <float>(2.0 ** -17)
 
 
 cdef inline int32_t highest_key(const Query* query, float estimate) noexcept nogil:

@@ -5,14 +5,16 @@ from libc.string cimport memcpy, memset
 
 from acl_py._engine._floats cimport DOUBLE, are_plain, start_of_row, widen_row
 from acl_py._engine.search._scores cimport COSINE
-from acl_py._ukernels._index_loops cimport (
-    acl_largest_magnitude,
-    acl_ordered_distance,
-    acl_ordered_dot,
-    acl_round_leaving_residuals,
-)
+from acl_py._ukernels._index cimport acl_index_loops, acl_index_loops_of
 from acl_py._ukernels._isa cimport machine
 
+
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void*) noexcept
+
+
+cdef enum:
+    PREFETCHED_BYTES = 2048  # of a vector. The processor follows on from there.
 
 cdef double RHO = 2.0 ** -7               # A typical residual, over the norm of its vector.
 cdef double LEAST_FACTOR = 2.0 ** -63     # The product of two such factors does not underflow.
@@ -26,8 +28,12 @@ cdef Py_ssize_t LONGEST_TAME = 1 << 20
 cdef double GUARDED_SPREAD = 24
 
 
+cdef inline const acl_index_loops* _loops() noexcept nogil:
+    return acl_index_loops_of(machine().isa)
+
+
 cdef inline double _square(const double* x, Py_ssize_t depth) noexcept nogil:
-    return acl_ordered_dot(x, x, depth, True)
+    return _loops().dot(x, x, depth, True)
 
 
 cdef inline const char* _adjacent_row(const Floats* x, Py_ssize_t index, Py_ssize_t depth, char* spare) noexcept nogil:
@@ -48,14 +54,10 @@ cdef double* _load(const Floats* x, Py_ssize_t index, Py_ssize_t depth, char* sp
     """Leave the row at the start of `spare`, as doubles."""
     cdef const char* values = _adjacent_row(x, index, depth, spare + 8 * depth)
     cdef double* row = <double*>spare
-    cdef float value
-    cdef Py_ssize_t i
     if x.type == DOUBLE:
         memcpy(row, values, 8 * depth)
     else:
-        for i in range(depth):
-            memcpy(&value, values + 4 * i, 4)
-            row[i] = value
+        _loops().widen(values, depth, row)
     return row
 
 
@@ -67,10 +69,7 @@ cdef inline double _stretch(const Frame* frame, double norm) noexcept nogil:
 
 
 cdef inline void _centre(const Frame* frame, double* x, double stretch) noexcept nogil:
-    cdef const double* centre = frame.centre
-    cdef Py_ssize_t i
-    for i in range(frame.depth):
-        x[i] = x[i] * stretch - centre[i]
+    _loops().subtract(x, frame.depth, stretch, 1, frame.centre)
 
 
 cdef inline void _multiply(double* x, Py_ssize_t depth, double factor) noexcept nogil:
@@ -99,7 +98,7 @@ cdef inline void _take_out_heavy(const Frame* frame, double* x, float* factors, 
 
 
 cdef inline float _scale_for(const double* x, Py_ssize_t depth, double least) noexcept nogil:
-    return <float>max(acl_largest_magnitude(x, depth) / 127.0, least, LEAST_FACTOR)
+    return <float>max(_loops().largest_magnitude(x, depth) / 127.0, least, LEAST_FACTOR)
 
 
 cdef bint summarise_vector(const Corpus* corpus, Py_ssize_t index, char* spare) noexcept nogil:
@@ -128,10 +127,10 @@ cdef bint summarise_vector(const Corpus* corpus, Py_ssize_t index, char* spare) 
     if frame.metric == L2:
         last_factor[0] = <float>(-centred_square * (1 - 2 * eta()))
     elif frame.direction:
-        last_factor[0] = <float>acl_ordered_dot(frame.direction, x, depth, True)
+        last_factor[0] = <float>_loops().dot(frame.direction, x, depth, True)
     cdef double light_square = _square(x, depth) if frame.heavy_count else centred_square
     factors[SCALE * stride] = _scale_for(x, depth, 0)
-    acl_round_leaving_residuals(x, depth, factors[SCALE * stride], CODE_ZERO_POINT, codes)
+    _loops().round_leaving_residuals(x, depth, factors[SCALE * stride], CODE_ZERO_POINT, codes)
     factors[ERROR * stride] = <float>(sqrt(_square(x, depth) + RHO * RHO * light_square) + LEAST_FACTOR)
     return True
 
@@ -164,20 +163,18 @@ cdef double _split_for_dots(const Frame* frame, double* y, double square, Query*
     """q·v is q·c + q·(v - c). Returns an error that is in proportion to the light part of v - c."""
     cdef double gamma = (frame.depth + 16) * 2.0 ** -50
     cdef double along = 0
-    cdef const double* direction = frame.direction
     cdef Py_ssize_t i
-    query.offset = acl_ordered_dot(frame.centre, y, frame.depth, True) if frame.centre_norm else 0
+    query.offset = _loops().dot(frame.centre, y, frame.depth, True) if frame.centre_norm else 0
     query.slack = gamma * (sqrt(square) + LEAST_FACTOR) * frame.centre_norm + LEAST_SLACK
     if frame.metric == COSINE:
         query.slack += gamma
     for i in range(frame.heavy_count):
         query.slack += eta() * (fabs(y[frame.heavy[i]]) + LEAST_FACTOR) * (frame.reach[i] + LEAST_FACTOR)
     _take_out_heavy(frame, y, factors, stride)
-    if direction:
-        along = acl_ordered_dot(direction, y, frame.depth, True)
+    if frame.direction:
+        along = _loops().dot(frame.direction, y, frame.depth, True)
         factors[(factor_count(frame) - 1) * stride] = <float>along
-        for i in range(frame.depth):
-            y[i] -= along * direction[i]
+        _loops().subtract(y, frame.depth, 1, along, frame.direction)
     return eta() * fabs(along) + gamma * sqrt(square)
 
 
@@ -188,7 +185,7 @@ cdef double _round_query(double* y, Py_ssize_t depth, bint in_floats, float* sca
         _narrow(y, depth, <float*>row)
         return (1.1 * (depth + 2) * 2.0 ** -24 + eta()) * norm / RHO
     scale[0] = _scale_for(y, depth, norm / sqrt(depth + 1.0) / GUARDED_SPREAD if machine().isa.guarded else 0)
-    acl_round_leaving_residuals(y, depth, scale[0], 0, <uint8_t*>row)
+    _loops().round_leaving_residuals(y, depth, scale[0], 0, <uint8_t*>row)
     cdef double residual = sqrt(_square(y, depth))
     return sqrt((norm + residual) * (norm + residual) + residual * residual / (RHO * RHO))
 
@@ -202,6 +199,7 @@ cdef bint summarise_query(const Frame* frame, const Floats* queries, Py_ssize_t 
     cdef int i
     if not square < LARGEST_SQUARE:
         return False
+    memcpy(query.values, y, 8 * frame.depth)
     query.norm = sqrt(square)
     if frame.metric == L2:
         _centre(frame, y, 1)
@@ -226,19 +224,23 @@ cdef bint summarise_query(const Frame* frame, const Floats* queries, Py_ssize_t 
     return True
 
 
-cdef void load_query(const Frame* frame, const Floats* queries, Py_ssize_t index, char* spare) noexcept nogil:
-    _load(queries, index, frame.depth, spare)
+cdef void prefetch_vector(const Corpus* corpus, Py_ssize_t index) noexcept nogil:
+    cdef const char* values = start_of_row(&corpus.vectors, index)
+    cdef Py_ssize_t size = min(corpus.frame.depth * corpus.vectors.col_stride, <Py_ssize_t>PREFETCHED_BYTES)
+    cdef Py_ssize_t offset
+    for offset in range(0, size, 64):
+        prefetch(values + offset)
 
 
 cdef int32_t exact_key(const Corpus* corpus, Py_ssize_t index, const Query* query, char* spare) noexcept nogil:
     cdef Py_ssize_t depth = corpus.frame.depth
-    cdef const char* values = _adjacent_row(&corpus.vectors, index, depth, spare + 8 * depth)
+    cdef const char* values = _adjacent_row(&corpus.vectors, index, depth, spare)
     cdef bint is_double = corpus.vectors.type == DOUBLE
     cdef double merit, norms
     if corpus.frame.metric == L2:
-        merit = -acl_ordered_distance(<double*>spare, values, depth, is_double)
+        merit = -_loops().distance(query.values, values, depth, is_double)
     else:
-        merit = acl_ordered_dot(<double*>spare, values, depth, is_double)
+        merit = _loops().dot(query.values, values, depth, is_double)
     if corpus.frame.metric == COSINE:
         norms = query.norm * corpus.norms[index]
         merit = merit / norms if norms else 0

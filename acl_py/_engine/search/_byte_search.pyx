@@ -2,28 +2,23 @@
 
 from libc.string cimport memcpy
 
-from acl_py._engine._pack cimport packed_create, packed_free
-from acl_py._engine._product cimport A, B, Packed, Product, product_init, transposed
-from acl_py._engine._routes cimport MOST_VECTORS
+from acl_py._engine._product cimport A, B, Product, product_init, transposed
 from acl_py._engine._run cimport Options, plain_options, run_product
-from acl_py._engine.search._best cimport Best, best_free, best_heap, best_init, keep_hit
-from acl_py._engine.search._heap cimport Heap, Hit
+from acl_py._engine.search._best cimport Best, best_free, best_init, best_query_size
+from acl_py._engine.search._groups cimport count_groups, stream_past_queries
+from acl_py._engine.search._hits cimport sort_hits
 from acl_py._engine.search._scores cimport store_score
-from acl_py._engine.search._sort cimport sort_hits
+from acl_py._engine.search._shortlist cimport Shortlist, keep_best
 from acl_py._engine.search._vectors cimport are_wide
 from acl_py._ukernels._isa cimport machine
 from acl_py.runtime._crew cimport Crew, crew_dismiss, crew_fail, crew_hire, crew_stopped, threads_worth
-from acl_py.runtime._integers cimport ceil_div, share_start
+from acl_py.runtime._integers cimport share_start
 from acl_py.runtime._scheduler cimport DYNAMIC, schedule_window
 from acl_py.runtime._status cimport INVALID_ARGUMENT, OK
-from acl_py.runtime._threads cimport default_threads
 from acl_py.runtime._window cimport Extent, Span
 
 
 cdef enum:
-    # The heaps and the packed queries may take this much for each thread, and a single thread gets the room of two.
-    # If there are more queries than fit, they are searched in groups, each of which reads the corpus.
-    BYTES_PER_THREAD = 6 << 20
     FEWEST_QUERIES = 16  # in a group, however large k is
     HITS_PER_POLL = 1 << 14
     MASK_PER_POLL = 1 << 22
@@ -51,32 +46,24 @@ cdef inline bint _stopped(Sorting* sorting, Py_ssize_t step, int thread_id) noex
 
 
 cdef bint _sort_query(Sorting* sorting, Py_ssize_t query, int thread_id) noexcept nogil:
-    """Merge the threads' heaps into the first, and sort that into the results. Returns whether the sort goes on."""
+    """Sort its best hits into the results. Returns whether the sort goes on."""
     cdef const Search* search = sorting.best.search
-    cdef Heap* heap = best_heap(sorting.best, 0, query)
-    cdef const Heap* other
+    cdef Shortlist* shortlist = sorting.best.shortlists + query
     cdef char* scores = search.scores.data + query * search.scores.row_stride
     cdef char* indices = search.indices.data + query * search.indices.row_stride
     cdef Py_ssize_t i
-    cdef int thread
-    for thread in range(1, sorting.best.threads):
-        other = best_heap(sorting.best, thread, query)
-        if not other:
-            continue
-        for i in range(other.count):
-            if _stopped(sorting, i, thread_id):
-                return False
-            keep_hit(search, heap, other.hits[i])
-    if heap.count < search.k:  # One of the user's threads has changed the mask.
+    if shortlist.count < search.k:  # One of the user's threads has changed the mask.
         crew_fail(&sorting.crew, INVALID_ARGUMENT)
         return False
-    if not sort_hits(heap.hits, heap.count, &sorting.crew, thread_id):
+    if shortlist.count > search.k:
+        keep_best(shortlist, search.k)
+    if not sort_hits(shortlist.hits, search.k, &sorting.crew, thread_id):
         return False
-    for i in range(heap.count):
+    for i in range(search.k):
         if _stopped(sorting, query * search.k + i, thread_id):
             return False
-        store_score(search.metric, heap.hits[i].key, scores + i * search.scores.col_stride)
-        memcpy(indices + i * search.indices.col_stride, &heap.hits[i].index, 8)
+        store_score(search.metric, shortlist.hits[i].key, scores + i * search.scores.col_stride)
+        memcpy(indices + i * search.indices.col_stride, &shortlist.hits[i].index, 8)
     return True
 
 
@@ -87,7 +74,7 @@ cdef void _sort_window(void* sorting, const Extent* window, int thread_id, int t
 
 
 cdef Status _sort(const Best* best, const Options* options) noexcept nogil:
-    cdef double hits = <double>best.search.queries.count * best.search.k * best.threads
+    cdef double hits = <double>best.search.queries.count * best.search.k
     cdef Sorting sorting
     cdef Extent window
     sorting.best = best
@@ -99,21 +86,9 @@ cdef Status _sort(const Best* best, const Options* options) noexcept nogil:
     return crew_dismiss(&sorting.crew)
 
 
-cdef double _room(int threads) noexcept nogil:
-    return <double>max(threads or default_threads(), 2) * BYTES_PER_THREAD
-
-
-cdef bint _packs_queries(const Best* best, int threads) noexcept nogil:
-    """Every block of the corpus's rows would otherwise reshape them again."""
-    cdef const Vectors* queries = &best.search.queries
-    return best.corpus_is_a and queries.count > MOST_VECTORS and <double>queries.count * queries.depth <= _room(threads)
-
-
 cdef Status _multiply(Best* best, const Vectors* a, const Vectors* b, const Options* options) noexcept nogil:
     """Hand `a @ b.T` to the sink."""
     cdef Product product
-    cdef Packed packed
-    cdef Status status
     product_init(&product, a.element, b.element)
     product.m, product.n, product.k = a.count, b.count, a.depth
     product.views.of[<int>A] = a.rows
@@ -123,22 +98,14 @@ cdef Status _multiply(Best* best, const Vectors* a, const Vectors* b, const Opti
     product.squares_wanted = best.squares_wanted
     product.wide = are_wide(a)
     product.stage.out_size = 8 if product.wide else 4
-    if not _packs_queries(best, options.threads):
-        return run_product(&product, options)
-    status = packed_create(&packed, &product, options.threads, options.polls_signals)
-    if status == OK:
-        product.packed = &packed
-        product.views.of[<int>B] = View(packed.data, 0, 0)
-        status = run_product(&product, options)
-        packed_free(&packed)
-    return status
+    return stream_past_queries(&product, options) if best.corpus_is_a else run_product(&product, options)
 
 
 cdef Status _search_group(const Search* search, const Options* options) noexcept nogil:
     """A large plain corpus is A, which streams past the queries once and is cheaper to read than B."""
     cdef Best best
     cdef Status status
-    best_init(&best, search, not search.corpus.packed and search.corpus.count > search.queries.count)
+    best_init(&best, search, not search.corpus.packed and search.corpus.count > search.queries.count, options.threads)
     if best.corpus_is_a:
         status = _multiply(&best, &search.corpus, &search.queries, options)
     else:
@@ -147,15 +114,6 @@ cdef Status _search_group(const Search* search, const Options* options) noexcept
         status = _sort(&best, options)
     best_free(&best)
     return status
-
-
-cdef Py_ssize_t _count_groups(const Search* search, int threads) noexcept nogil:
-    if search.queries.count <= FEWEST_QUERIES:
-        return search.queries.count > 0
-    # What else a thread keeps for a query takes about as much as two hits.
-    cdef double query_size = <double>(search.k + 2) * sizeof(Hit) * (threads or default_threads())
-    query_size += search.queries.depth
-    return ceil_div(search.queries.count, max(<Py_ssize_t>(_room(threads) / query_size), <Py_ssize_t>FEWEST_QUERIES))
 
 
 cdef Search _group_of(const Search* whole, Py_ssize_t index, Py_ssize_t groups) noexcept nogil:
@@ -170,7 +128,8 @@ cdef Search _group_of(const Search* whole, Py_ssize_t index, Py_ssize_t groups) 
 
 cdef Status run_search(const Search* search, int threads, bint polls_signals) noexcept nogil:
     cdef Options options = plain_options(threads, polls_signals)
-    cdef Py_ssize_t groups = _count_groups(search, threads)
+    cdef double query_size = best_query_size(search) + search.queries.depth  # with its packed copy
+    cdef Py_ssize_t groups = count_groups(search.queries.count, query_size, FEWEST_QUERIES, threads)
     cdef Py_ssize_t index = 0
     cdef Search group
     cdef Crew watch  # It notices Ctrl-C between groups that are each too quick to look for it.

@@ -4,10 +4,14 @@ from libc.stdint cimport int64_t
 from acl_py._engine._floats cimport Floats
 from acl_py._engine._product cimport View
 from acl_py._engine.search._bound cimport Corpus
-from acl_py._engine.search._heap cimport Heap
+from acl_py._engine.search._hits cimport Hit
 from acl_py._engine.search._scores cimport L2, Metric, float_of_key
 from acl_py.runtime._status cimport Status
 
+
+cdef struct Hits:
+    Hit* hits
+    Py_ssize_t count
 
 cdef struct FloatSearch:
     const Corpus* corpus  # It is not empty.
@@ -19,7 +23,7 @@ cdef struct FloatSearch:
     int64_t* indices
     # With a k of 0, each query gets all its hits that are as good as the bound, in memory for the caller to free().
     float bound
-    Heap* hits
+    Hits* hits
 
 # Both return NOT_FINITE for a row that is not finite, or too large to square.
 cdef Status summarise_corpus(const Corpus* corpus, int threads) noexcept nogil
@@ -27,7 +31,7 @@ cdef Status summarise_corpus(const Corpus* corpus, int threads) noexcept nogil
 cdef Status run_float_search(const FloatSearch* search, int threads) noexcept nogil
 
 
-cdef inline void store_hits(Metric metric, const Heap* hits, float* scores, int64_t* indices) noexcept nogil:
+cdef inline void store_hits(Metric metric, Hits hits, float* scores, int64_t* indices) noexcept nogil:
     cdef Py_ssize_t i
     cdef float merit
     for i in range(hits.count):

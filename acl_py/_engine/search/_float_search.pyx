@@ -5,7 +5,6 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
-from acl_py._engine._pack cimport packed_create, packed_free
 from acl_py._engine._product cimport (
     A,
     A_ZERO,
@@ -13,7 +12,6 @@ from acl_py._engine._product cimport (
     FLOAT32,
     INT8,
     UINT8,
-    Packed,
     Product,
     Rows,
     Views,
@@ -22,8 +20,7 @@ from acl_py._engine._product cimport (
     product_init,
     view_from_row,
 )
-from acl_py._engine._routes cimport MOST_VECTORS
-from acl_py._engine._run cimport Options, plain_options, run_product
+from acl_py._engine._run cimport Options, plain_options
 from acl_py._engine.search._bound cimport (
     CODE_ZERO_POINT,
     Query,
@@ -33,8 +30,10 @@ from acl_py._engine.search._bound cimport (
     summarise_query,
     summarise_vector,
 )
+from acl_py._engine.search._groups cimport count_groups, stream_past_queries
+from acl_py._engine.search._hits cimport sort_hits
 from acl_py._engine.search._scores cimport key_of_float
-from acl_py._engine.search._sort cimport sort_hits
+from acl_py._engine.search._shortlist cimport Shortlist
 from acl_py._engine.search._survivors cimport (
     Survivors,
     survivors_free,
@@ -43,27 +42,24 @@ from acl_py._engine.search._survivors cimport (
     survivors_settle,
 )
 from acl_py._engine.search._vectors cimport LONGEST_NARROW_VECTOR
-from acl_py._ukernels._index_loops cimport ACL_SCREENED
+from acl_py._ukernels._contract cimport ACL_MERGE_OVERREAD
 from acl_py.runtime._crew cimport Crew, crew_dismiss, crew_fail, crew_hire, crew_share, crew_stopped, threads_worth
 from acl_py.runtime._integers cimport ceil_div, round_up, share_start
 from acl_py.runtime._memory cimport allocate, deallocate
 from acl_py.runtime._status cimport ABORTED, INVALID_ARGUMENT, NO_MEMORY, NOT_FINITE, OK
-from acl_py.runtime._threads cimport default_threads
 
 
 cdef enum:
-    # A group's queries may take this much for each thread. Each group reads the corpus.
-    BYTES_PER_THREAD = 12 << 20
     FEWEST_QUERIES = 4        # in a group, however large k is
     # Eight bits save nothing with fewer vectors for each hit, and rule out too little with fewer dimensions.
     FEWEST_VECTORS_PER_HIT = 16
     FEWEST_DIMENSIONS = 12
     # With fewer queries, making the rows of a pass in floats takes longer than scoring every pair.
     FEWEST_FOR_FLOATS = 4
-    NANOSECONDS_PER_ITEM = 20_000  # of a pass over rows
+    NANOSECONDS_PER_ITEM = 3000  # of a pass over rows
 
-cdef double SUMMARY_NANOSECONDS = 1.5  # for each value
-cdef double SCORE_NANOSECONDS = 0.4
+cdef double SUMMARY_NANOSECONDS = 1.0  # for each value
+cdef double SCORE_NANOSECONDS = 0.2
 cdef int32_t _code_zero_point = CODE_ZERO_POINT
 
 cdef struct RowPass
@@ -82,7 +78,8 @@ cdef struct RowPass:
 cdef struct Group:
     FloatSearch search
     Survivors survivors
-    char* rows  # the queries, as the first pass multiplies them
+    double* values  # the queries, as they are scored
+    char* rows      # the queries, as the first pass multiplies them
     Py_ssize_t row_size
 
 # The source of A for a pass in floats.
@@ -136,26 +133,28 @@ cdef Status summarise_corpus(const Corpus* corpus, int threads) noexcept nogil:
 cdef void _summarise_query(RowPass* row_pass, Py_ssize_t query, char* spare, int thread_id) noexcept nogil:
     cdef Group* group = <Group*>row_pass.context
     cdef const Survivors* survivors = &group.survivors
-    if not summarise_query(&survivors.corpus.frame, &survivors.queries, query, survivors.has_float_sums,
-                           <Query*>survivors.summaries + query, <float*>survivors.factors + query,
-                           survivors.factor_stride, group.rows + query * group.row_size, spare):
+    cdef Query* summary = <Query*>survivors.summaries + query
+    summary.values = group.values + query * survivors.corpus.frame.depth
+    if not summarise_query(&survivors.corpus.frame, &group.search.queries, query, survivors.has_float_sums, summary,
+                           <float*>survivors.factors + query, survivors.factor_stride,
+                           group.rows + query * group.row_size, spare):
         crew_fail(&row_pass.crew, NOT_FINITE)
 
 
 cdef void _finish_query(RowPass* row_pass, Py_ssize_t query, char* spare, int thread_id) noexcept nogil:
     cdef Group* group = <Group*>row_pass.context
     cdef const FloatSearch* search = &group.search
-    cdef Heap* hits = survivors_settle(&group.survivors, query, spare, &row_pass.crew, thread_id)
-    if not hits or not sort_hits(hits.hits, hits.count, &row_pass.crew, thread_id):
+    cdef Shortlist* best = survivors_settle(&group.survivors, query, spare, &row_pass.crew, thread_id)
+    if not best or not sort_hits(best.hits, best.count, &row_pass.crew, thread_id):
         return
-    if hits.count < search.k:  # One of the user's threads has changed the mask.
+    if best.count < search.k:  # One of the user's threads has changed the mask.
         crew_fail(&row_pass.crew, INVALID_ARGUMENT)
     elif search.k:
-        store_hits(search.corpus.frame.metric, hits, search.scores + query * search.k,
+        store_hits(search.corpus.frame.metric, Hits(best.hits, best.count), search.scores + query * search.k,
                    search.indices + query * search.k)
     else:
-        search.hits[query] = hits[0]
-        hits.hits = NULL
+        search.hits[query] = Hits(best.hits, best.count)
+        best.hits = NULL
 
 
 cdef void _place_floats(const Rows* rows, Views* made, Py_ssize_t first, Py_ssize_t count, char* memory) noexcept nogil:
@@ -178,7 +177,6 @@ cdef Status _run_first_pass(Group* group, int threads) noexcept nogil:
     cdef Options options = plain_options(threads, True)
     cdef FloatRows floats
     cdef Product product
-    cdef Packed packed
     if group.survivors.has_float_sums:
         floats.corpus = corpus
         floats.rows = Rows(row_bytes=4 * depth, spare_bytes=spare_size(&corpus.frame),
@@ -194,15 +192,7 @@ cdef Status _run_first_pass(Group* group, int threads) noexcept nogil:
         product.views.of[<int>B] = View(group.rows, 1, group.row_size)
     product.m, product.n, product.k = corpus.vectors.rows, group.search.queries.rows, depth
     product.sink = &group.survivors.sink
-    if product.n <= MOST_VECTORS:
-        return run_product(&product, &options)
-    cdef Status status = packed_create(&packed, &product, threads, True)
-    if status == OK:
-        product.packed = &packed
-        product.views.of[<int>B] = View(packed.data, 0, 0)
-        status = run_product(&product, &options)
-        packed_free(&packed)
-    return status
+    return stream_past_queries(&product, &options)
 
 
 cdef inline bint _may_use_floats(const FloatSearch* search) noexcept nogil:
@@ -211,7 +201,7 @@ cdef inline bint _may_use_floats(const FloatSearch* search) noexcept nogil:
 
 cdef void _describe_survivors(Survivors* survivors, const FloatSearch* search, bint in_floats) noexcept nogil:
     survivors.corpus = search.corpus
-    survivors.queries = search.queries
+    survivors.queries = search.queries.rows
     survivors.mask = search.mask
     survivors.k = search.k
     survivors.least_key = key_of_float(-search.bound if search.corpus.frame.metric == L2 else search.bound)
@@ -219,8 +209,7 @@ cdef void _describe_survivors(Survivors* survivors, const FloatSearch* search, b
         survivors.least_key = key_of_float(-INFINITY)
     survivors.has_float_sums = in_floats
     survivors.may_give_up = not in_floats and _may_use_floats(search)
-    survivors.factor_stride = round_up(search.queries.rows + ACL_SCREENED, 16)
-    survivors_init(survivors)
+    survivors.factor_stride = round_up(search.queries.rows + ACL_MERGE_OVERREAD, 16)
 
 
 cdef Status _search_group(const FloatSearch* search, bint in_floats, int threads) noexcept nogil:
@@ -231,14 +220,17 @@ cdef Status _search_group(const FloatSearch* search, bint in_floats, int threads
     group.search = search[0]
     group.row_size = corpus.frame.depth * (4 if in_floats else 1)
     _describe_survivors(&group.survivors, search, in_floats)
+    survivors_init(&group.survivors, threads)
     cdef Py_ssize_t factors_size = sizeof(float) * factor_count(&corpus.frame) * group.survivors.factor_stride
-    cdef char* memory = allocate(factors_size + queries * (sizeof(Query) + group.row_size))
+    cdef Py_ssize_t query_size = sizeof(double) * corpus.frame.depth + sizeof(Query) + group.row_size
+    cdef char* memory = allocate(factors_size + queries * query_size)
     if not memory:
         return NO_MEMORY
     memset(memory, 0, factors_size)
     group.survivors.factors = <float*>memory
-    group.survivors.summaries = <Query*>(memory + factors_size)
-    group.rows = memory + factors_size + queries * sizeof(Query)
+    group.values = <double*>(memory + factors_size)
+    group.survivors.summaries = <Query*>(group.values + queries * corpus.frame.depth)
+    group.rows = <char*>(group.survivors.summaries + queries)
 
     cdef double finishing = (2 * search.k + 4) * _time_for_row(corpus, SCORE_NANOSECONDS)
     cdef Status status = _for_each_row(_summarise_query, &group, queries, _time_for_row(corpus, SUMMARY_NANOSECONDS),
@@ -259,12 +251,9 @@ cdef bint _starts_in_floats(const FloatSearch* search) noexcept nogil:
 
 
 cdef Py_ssize_t _count_groups(const FloatSearch* search, int threads) noexcept nogil:
-    if search.queries.rows <= FEWEST_QUERIES:
-        return search.queries.rows > 0
-    # The threads share a query's row and its packed copy, which are floats at worst.
-    cdef Py_ssize_t query_size = survivors_query_size(search.k, search.corpus.vectors.rows)
-    query_size += 8 * search.corpus.frame.depth // (threads or default_threads())
-    return ceil_div(search.queries.rows, max(BYTES_PER_THREAD // query_size, <Py_ssize_t>FEWEST_QUERIES))
+    cdef Py_ssize_t query_size = survivors_query_size(search.k, search.corpus.vectors.rows) + sizeof(Query)
+    query_size += 16 * search.corpus.frame.depth  # It is kept as doubles, and its row and packed copy may be floats.
+    return count_groups(search.queries.rows, query_size, FEWEST_QUERIES, threads)
 
 
 cdef FloatSearch _group_of(const FloatSearch* whole, Py_ssize_t index, Py_ssize_t groups) noexcept nogil:

@@ -39,6 +39,7 @@ ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size
 #include "copy.h"
 #include "depthwise_loop.h"
 #include "gemv.h"
+#include "index_loops.h"
 #include "merge.h"
 #include "quantize.h"
 #include "quantize_rows.h"
@@ -49,5 +50,5 @@ ACL_INLINE void store_narrowed(void *to, vint first, vint second, const int size
 
 #define ACL_LOOPS_WITH(integer_gemv) \
     {LANES, multiply_small, merge, copy, integer_gemv, float_gemv, find_range, quantize, quantize_rows, rotate, \
-     dequantize, sum_squares, sift, &transformer_loops, depthwise}
+     dequantize, sum_squares, sift, &transformer_loops, depthwise, &index_loops}
 #define ACL_LOOPS ACL_LOOPS_WITH(integer_gemv)

@@ -20,7 +20,7 @@ _FIRST_FORMAT = 2
 
 def _in_a_type_of_the_engine(rows: NDArray[Any]) -> NDArray[Any]:
     """Other floats, and the other byte order, are copied into a type that holds them exactly."""
-    if rows.dtype.isnative and rows.dtype.name in ("float32", "float16", "bfloat16", "float64"):
+    if rows.dtype.isnative and (rows.dtype.char in "efd" or rows.dtype.name == "bfloat16"):
         return rows
     return _slabs.copied(rows, np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64)
 
@@ -94,7 +94,7 @@ class Index:
         `queries` is (Q, D) or (D,). `where` is a boolean mask of the vectors that may be returned.
         """
         given, mask = self._read(queries, where)
-        rows = np.atleast_2d(given)
+        rows = given if given.ndim == 2 else given[None]
         columns = min(checked_integer("k", k, 1, sys.maxsize), len(self) if mask is None else count_selected(mask))
         try:
             scores, indices = self._summary.search(rows, columns, mask, threads)
@@ -110,7 +110,7 @@ class Index:
         Those of query `i` lie from `starts[i]` to `starts[i + 1]`, best first. `bound` is rounded to float32.
         """
         given, mask = self._read(queries, where)
-        rows = np.atleast_2d(given)
+        rows = given if given.ndim == 2 else given[None]
         limit = as_float("bound", bound)
         if math.isnan(limit):
             raise ValueError("bound must not be NaN")

@@ -11,10 +11,9 @@ from libc.stdlib cimport calloc, free
 from acl_py._engine._floats cimport BFLOAT, DOUBLE, HALF, SINGLE, Floats, float32_rows
 from acl_py._engine._product cimport View
 from acl_py._engine.search._bound cimport FIRST_HEAVY, MOST_HEAVY, Corpus, Frame, factor_count
-from acl_py._engine.search._float_search cimport FloatSearch, run_float_search, store_hits, summarise_corpus
-from acl_py._engine.search._heap cimport Heap
+from acl_py._engine.search._float_search cimport FloatSearch, Hits, run_float_search, store_hits, summarise_corpus
 from acl_py._engine.search._scores cimport COSINE, DOT, L2
-from acl_py._ukernels._index_loops cimport ACL_SCREENED
+from acl_py._ukernels._contract cimport ACL_MERGE_OVERREAD
 from acl_py.runtime._float_mode cimport narrowed
 from acl_py.runtime._status cimport INVALID_ARGUMENT, NOT_FINITE, Status, raise_for
 from acl_py.runtime._threads cimport DEFAULT_THREADS, checked_threads
@@ -59,7 +58,7 @@ cdef class Summary:
         self.arrays = []
         corpus.vectors = _floats_of(vectors)
         self._set_frame(metric, frame)
-        corpus.factor_stride = count + ACL_SCREENED
+        corpus.factor_stride = count + ACL_MERGE_OVERREAD
         factors = np.zeros((factor_count(&corpus.frame), corpus.factor_stride), np.float32)
         corpus.factors = <float*>self._own(factors)
         corpus.codes = <uint8_t*>self._own(np.empty((count, corpus.frame.depth), np.uint8))
@@ -120,7 +119,7 @@ cdef class Summary:
         cdef FloatSearch search
         search.k = 0
         search.bound = narrowed(bound)
-        search.hits = <Heap*>calloc(count + 1, sizeof(Heap))
+        search.hits = <Hits*>calloc(count + 1, sizeof(Hits))
         if not search.hits:
             raise MemoryError
         try:
@@ -132,7 +131,7 @@ cdef class Summary:
                 free(search.hits[query].hits)
             free(search.hits)
 
-    cdef tuple _joined(self, const Heap* hits, Py_ssize_t count):
+    cdef tuple _joined(self, const Hits* hits, Py_ssize_t count):
         cdef cnp.ndarray starts = np.zeros(count + 1, np.int64)
         cdef int64_t* start = <int64_t*>starts.data
         cdef Py_ssize_t query
@@ -142,6 +141,6 @@ cdef class Summary:
         cdef cnp.ndarray indices = np.empty(start[count], np.int64)
         for query in range(count):
             PyErr_CheckSignals()
-            store_hits(self.corpus.frame.metric, hits + query, <float*>scores.data + start[query],
+            store_hits(self.corpus.frame.metric, hits[query], <float*>scores.data + start[query],
                        <int64_t*>indices.data + start[query])
         return starts, scores, indices
