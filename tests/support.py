@@ -15,6 +15,8 @@ import acl_py
 from acl_py.runtime._threads import has_openmp
 
 TESTS = Path(__file__).parent
+# Each ISA with a matrix unit, and the one whose kernels for weights in blocks it uses.
+MATRIX_ISAS = {"amx": "avx512vnni", "sme": "i8mm"}
 needs_openmp = pytest.mark.skipif(not has_openmp(), reason="built without OpenMP")
 
 

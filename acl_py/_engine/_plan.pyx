@@ -1,4 +1,4 @@
-"""Makes a product's plan: its route, method, blocks, split and scratch. Nothing here reads or changes any state."""
+"""Makes a product's plan: its route, method, blocks, split and scratch. Its only state is a matrix unit's verdict."""
 
 from acl_py._engine._blocking cimport TRANSPOSED_STRIP, CacheRoom, Share, cache_room, choose_blocks, even_block
 from acl_py._engine._matrix_unit cimport method_on_tiles

@@ -103,7 +103,8 @@ def one_dnn(a: Array, b: Array, threads: int, packed: bool) -> Iterator[Contesta
 
 
 def aocl(a: Array, b: Array, threads: int, packed: bool) -> Iterator[Contestant]:
-    if signs(a, b) == "u8×s8" and acl_py.current_isa() == "avx512vnni" and (library := native.find_aocl()):
+    has_vnni = acl_py.current_isa() in ("amx", "avx512vnni")
+    if signs(a, b) == "u8×s8" and has_vnni and (library := native.find_aocl()):
         out = _result(a, b)
         run, idle = native.aocl_product(library, a, b, out, threads, packed)
         yield Contestant("AOCL u8×s8", run, _holds(out), idle)

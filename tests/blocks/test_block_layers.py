@@ -10,7 +10,7 @@ import numpy as np
 import oracle
 import pytest
 from block_oracle import F32, assert_same_bits
-from support import TESTS, require_module
+from support import MATRIX_ISAS, TESTS, require_module
 
 from acl_py import Linear
 from acl_py._inspect import traced
@@ -79,7 +79,7 @@ def test_no_split_of_the_work_changes_a_bit(isa, rng, shape):
     for threads in 1, 2, 5:
         found, plans, _ = traced(layer, x, threads=threads)
         assert_same_bits(found, expected)
-        assert [plan.method for plan in plans] == [f"{isa}-blocks"]
+        assert [plan.method for plan in plans] == [f"{MATRIX_ISAS.get(isa, isa)}-blocks"]
     assert_same_bits(layer(x[::-2]), expected[::-2])
 
 

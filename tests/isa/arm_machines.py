@@ -29,8 +29,8 @@ def cross_build_package(folder):
 
 
 def qemu(cpu):
-    # qemu computes pointer authentication, which no kernel uses, very slowly.
-    return ["qemu-aarch64", "-cpu", "max,pauth=off,sme=off" if cpu == "max" else cpu]
+    # qemu computes pointer authentication very slowly, and NEON too if it has SVE. No kernel here uses either.
+    return ["qemu-aarch64", "-cpu", "max,pauth=off,sve=off,sme=off" if cpu == "max" else cpu]
 
 
 def python_under(package, emulator):

@@ -110,7 +110,7 @@ def test_a_query_does_not_depend_on_the_others(isa, rng):
     ("route", "shape"),
     [
         ("heads", {"heads": 24, "kv_heads": 24, "queries": 40, "keys": 140}),
-        ("tiles", {"heads": 2, "kv_heads": 1, "queries": 300, "keys": 300}),
+        ("tiles", {"heads": 2, "kv_heads": 1, "queries": 400, "keys": 300}),
         ("pages", {"heads": 3, "kv_heads": 1, "queries": 1, "keys": 3000}),
         ("pages", {"heads": 1, "kv_heads": 1, "queries": 30, "keys": 1000}),
     ],

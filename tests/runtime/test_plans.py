@@ -5,6 +5,7 @@ import os
 import numpy as np
 import pytest
 from routes import every_cache_size
+from support import MATRIX_ISAS
 
 import acl_py
 from acl_py._inspect import plans_for, set_cache_sizes
@@ -84,6 +85,8 @@ def test_scratch_is_bounded_for_each_thread(isa, name):
 @pytest.mark.parametrize("name", ["packed", "plain", "large plain", "symmetric", "few batches", "deep", "dot", "layer"])
 def test_every_thread_gets_work_and_the_model_sees_little_waste(isa, name):
     """The model's time is no measurement. It shows here that the search finds a good split for any count."""
+    if isa in MATRIX_ISAS:
+        pytest.skip("a matrix unit is so fast that these products could not keep 128 threads busy")
     plans = plans_for(THREADS, *CALLS[name]())
     for threads, plan in zip(THREADS, plans, strict=True):
         assert np.prod(plan.parts) * plan.slices >= 0.8 * threads

@@ -100,7 +100,7 @@ def slow_packing():
 
 @pytest.mark.parametrize("order", "CF")
 def test_a_that_is_packed_once_for_all_threads(isa, rng, slow_packing, order):
-    a, b = np.asarray(full_range(rng, (101, 2100), np.int8), order=order), full_range(rng, (2100, 1030), np.uint8)
+    a, b = np.asarray(full_range(rng, (203, 2100), np.int8), order=order), full_range(rng, (2100, 1030), np.uint8)
     zeros = zero_points(rng, a, b)
     result, plan = planned(acl_py.matmul, a, acl_py.pack(b), **zeros, threads=32)
     assert plan.a_source == "shared"
