@@ -15,7 +15,7 @@ cdef extern from "depthwise.h" nogil:
         Py_ssize_t pixel_stride
 
     ctypedef struct acl_depthwise:
-        Py_ssize_t pixels, channels, pairs
+        Py_ssize_t pixels, channels, tap_count
         acl_tap* taps  # an array
         bint is_signed, is_first, is_last
         const int16_t* weights

@@ -22,12 +22,12 @@ typedef struct {
 
 /* One pass: for each pixel and channel, the sum over some taps of x * weight. */
 typedef struct acl_depthwise {
-    ptrdiff_t pixels, channels, pairs;
-    acl_tap taps[2 * ACL_DEPTHWISE_PAIRS];
+    ptrdiff_t pixels, channels, tap_count;
+    acl_tap taps[2 * ACL_DEPTHWISE_PAIRS]; /* after an odd count, one more that can be read and has weights of 0 */
     int is_signed;
     int is_first, is_last;   /* of these pixels' passes; until the last, `sums` is in the loop's own order */
     const int16_t *weights;  /* at the first pair of the first step */
-    ptrdiff_t weight_stride; /* in elements, from one step to the next */
+    ptrdiff_t weight_stride; /* in elements, from one step to the next: those of the pairs of all the passes */
     int32_t *sums;
     ptrdiff_t sums_stride; /* in elements, from one pixel to the next; at least the whole steps */
 } acl_depthwise;

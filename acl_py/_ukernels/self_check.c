@@ -159,15 +159,15 @@ static void run_curve(const acl_loops *loops, const inputs *in, int terms, char 
     });
 }
 
-/* A full pass and a shorter one. The channels take a last step that overlaps. */
+/* A full pass and a shorter one, or in the last variants 3 x 3 taps alone. The channels take a last step that overlaps. */
 static void run_depthwise(const acl_loops *loops, const inputs *in, int variant, char *out)
 {
     enum { PIXELS = 2, CHANNELS = ACL_DEPTHWISE_STEP + 3, ROOM = 2 * ACL_DEPTHWISE_STEP, TAPS = 2 * ACL_DEPTHWISE_PAIRS };
-    const int step = 2 * loops->lanes;
+    const int step = 2 * loops->lanes, last_taps = 2 + variant / 2 * 2, taps = last_taps == TAPS ? 9 : TAPS;
     int16_t weights[TAPS * ROOM];
     int32_t sums[PIXELS][ROOM];
     acl_depthwise pass = {
-        .pixels = PIXELS, .channels = CHANNELS, .pairs = ACL_DEPTHWISE_PAIRS, .is_signed = variant % 2, .is_first = 1,
+        .pixels = PIXELS, .channels = CHANNELS, .tap_count = taps, .is_signed = variant % 2, .is_first = 1,
         .weights = weights, .weight_stride = TAPS * step, .sums = sums[0], .sums_stride = ROOM,
     };
     for (int tap = 0; tap < TAPS; tap++) {
@@ -175,12 +175,15 @@ static void run_depthwise(const acl_loops *loops, const inputs *in, int variant,
         for (int slot = 0; slot < CHANNELS; slot += step)
             for (int i = 0; i < step; i++) {
                 const ptrdiff_t channel = acl_min(slot, CHANNELS - step) + i;
-                weights[slot * TAPS + acl_depthwise_place(step, tap, i)] = in->bytes[(2 + tap) * COLS + channel] - 128;
+                weights[slot * TAPS + acl_depthwise_place(step, tap, i)] =
+                    tap < taps ? in->bytes[(2 + tap) * COLS + channel] - 128 : 0;
             }
     }
-    loops->depthwise(&pass);
-    pass.pairs = 1 + variant / 2;
-    pass.is_first = 0;
+    if (taps == TAPS) {
+        loops->depthwise(&pass);
+        pass.tap_count = last_taps;
+        pass.is_first = 0;
+    }
     pass.is_last = 1;
     loops->depthwise(&pass);
     for (int pixel = 0; pixel < PIXELS; pixel++) memcpy(out + pixel * 4 * CHANNELS, sums[pixel], 4 * CHANNELS);
@@ -221,7 +224,7 @@ static const char *check_products_and_loops(const acl_isa *isa)
         return "rotation or rounding of rows";
     if (!loop_agrees(run_curve, 3, isa->loops, &in))
         return "activation";
-    if (!loop_agrees(run_depthwise, 2 * (ACL_DEPTHWISE_PAIRS - 1), isa->loops, &in))
+    if (!loop_agrees(run_depthwise, 2 * ACL_DEPTHWISE_PAIRS, isa->loops, &in))
         return "depthwise loop";
     return NULL;
 }

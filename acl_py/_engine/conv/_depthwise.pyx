@@ -129,7 +129,7 @@ cdef inline void _make_pass(const Depthwise* job, Block* block, Py_ssize_t taps,
     cdef acl_depthwise* loop = &block.loop
     if taps % 2:
         loop.taps[taps] = acl_tap(block.padding, 0)
-    loop.pairs = ceil_div(taps, 2)
+    loop.tap_count = taps
     loop.is_last = is_last
     acl_run_depthwise(job.loops, loop)
     loop.is_first = False

@@ -33,56 +33,66 @@ ACL_INLINE vuint in_order(const vuint *halves, const int first)
     return (vuint)shuffle((vint)halves[0], (vint)halves[1], lanes);
 }
 
-ACL_INLINE vushort load_tap(const char *from, const int is_signed)
+/* Constants in each copy of the code. */
+typedef struct {
+    int taps, is_signed;
+    int is_only_pass; /* it is both the first and the last */
+} pass_shape;
+
+ACL_INLINE vushort load_tap(const char *from, const pass_shape shape)
 {
-    return is_signed ? load_sign_extended(from) : load_widened(from);
+    return shape.is_signed ? load_sign_extended(from) : load_widened(from);
 }
 
-ACL_INLINE void depthwise_pixel(const acl_depthwise *d, const char *const *x, int32_t *sums, const int pairs,
-                                const int is_signed, const int is_only_pass)
+/* Until the last pass, each step keeps its sums in a `slot` of its own, also where it overlaps another's channels. */
+ACL_INLINE void depthwise_step(const acl_depthwise *d, const char *const *x, const int16_t *weights, int32_t *sums,
+                               ptrdiff_t channel, ptrdiff_t slot, const pass_shape shape)
+{
+    vuint halves[2] = {{0}, {0}};
+    if (!shape.is_only_pass && !d->is_first)
+        halves[0] = load_uint(sums + slot), halves[1] = load_uint(sums + slot + LANES);
+    ACL_UNROLL for (int tap = 0; tap < shape.taps; tap += 2) {
+        const vushort first = load_tap(x[tap] + channel, shape);
+        const vushort second = tap + 1 < shape.taps ? load_tap(x[tap + 1] + channel, shape) : first;
+        ACL_UNROLL for (int half = 0; half < 2; half++)
+            add_products(&halves[half], zip_taps(first, second, half), load_int(weights + (tap + half) * STEP_CHANNELS));
+    }
+    ACL_UNROLL for (int half = 0; half < 2; half++)
+        if (shape.is_only_pass || d->is_last)
+            store_int(sums + channel + half * LANES, (vint)in_order(halves, half * LANES));
+        else
+            store_int(sums + slot + half * LANES, (vint)halves[half]);
+}
+
+ACL_INLINE void depthwise_pixels(const acl_depthwise *restrict d, const pass_shape shape)
 {
     const ptrdiff_t last_step = d->channels > STEP_CHANNELS ? d->channels - STEP_CHANNELS : 0;
-    const int16_t *weights = d->weights;
-    for (ptrdiff_t slot = 0; slot < d->channels; slot += STEP_CHANNELS, weights += d->weight_stride) {
-        const ptrdiff_t channel = acl_min(slot, last_step);
-        vuint halves[2] = {{0}, {0}};
-        if (!is_only_pass && !d->is_first)
-            halves[0] = load_uint(sums + slot), halves[1] = load_uint(sums + slot + LANES);
-        ACL_UNROLL for (int tap = 0; tap < 2 * pairs; tap += 2) {
-            const vushort first = load_tap(x[tap] + channel, is_signed), second = load_tap(x[tap + 1] + channel, is_signed);
-            ACL_UNROLL for (int half = 0; half < 2; half++)
-                add_products(&halves[half], zip_taps(first, second, half), load_int(weights + (tap + half) * STEP_CHANNELS));
-        }
-        ACL_UNROLL for (int half = 0; half < 2; half++)
-            if (is_only_pass || d->is_last)
-                store_int(sums + channel + half * LANES, (vint)in_order(halves, half * LANES));
-            else
-                store_int(sums + slot + half * LANES, (vint)halves[half]);
-    }
-}
-
-ACL_INLINE void depthwise_pixels(const acl_depthwise *restrict d, const int pairs, const int is_signed, const int is_only_pass)
-{
+    const ptrdiff_t weight_stride = shape.is_only_pass ? (shape.taps + 1) / 2 * 2 * STEP_CHANNELS : d->weight_stride;
     const char *x[2 * ACL_DEPTHWISE_PAIRS];
-    ACL_UNROLL for (int tap = 0; tap < 2 * pairs; tap++) x[tap] = d->taps[tap].x;
+    ACL_UNROLL for (int tap = 0; tap < shape.taps; tap++) x[tap] = d->taps[tap].x;
     for (ptrdiff_t pixel = 0; pixel < d->pixels; pixel++) {
-        depthwise_pixel(d, x, d->sums + pixel * d->sums_stride, pairs, is_signed, is_only_pass);
-        ACL_UNROLL for (int tap = 0; tap < 2 * pairs; tap++) x[tap] += d->taps[tap].pixel_stride;
+        int32_t *const sums = d->sums + pixel * d->sums_stride;
+        const int16_t *weights = d->weights;
+        ptrdiff_t slot = 0;
+        for (; slot < last_step; slot += STEP_CHANNELS, weights += weight_stride)
+            depthwise_step(d, x, weights, sums, slot, slot, shape);
+        depthwise_step(d, x, weights, sums, last_step, slot, shape);
+        ACL_UNROLL for (int tap = 0; tap < shape.taps; tap++) x[tap] += d->taps[tap].pixel_stride;
     }
 }
 
 ACL_INLINE void depthwise_of_sign(const acl_depthwise *d, const int is_signed)
 {
-    switch (d->pairs) {
-    case 1: depthwise_pixels(d, 1, is_signed, 0); break;
-    case 2: depthwise_pixels(d, 2, is_signed, 0); break;
-    case 3: depthwise_pixels(d, 3, is_signed, 0); break;
-    case 4: depthwise_pixels(d, 4, is_signed, 0); break;
-    default:
-        if (d->is_first && d->is_last) /* as for 3 x 3, whose addresses leave no register for these two */
-            depthwise_pixels(d, ACL_DEPTHWISE_PAIRS, is_signed, 1);
-        else
-            depthwise_pixels(d, ACL_DEPTHWISE_PAIRS, is_signed, 0);
+    if (d->tap_count == 9 && d->is_first && d->is_last) { /* 3 x 3, which is by far the most common */
+        depthwise_pixels(d, (pass_shape){9, is_signed, 1});
+        return;
+    }
+    switch ((d->tap_count + 1) / 2) {
+    case 1: depthwise_pixels(d, (pass_shape){2, is_signed, 0}); break;
+    case 2: depthwise_pixels(d, (pass_shape){4, is_signed, 0}); break;
+    case 3: depthwise_pixels(d, (pass_shape){6, is_signed, 0}); break;
+    case 4: depthwise_pixels(d, (pass_shape){8, is_signed, 0}); break;
+    default: depthwise_pixels(d, (pass_shape){2 * ACL_DEPTHWISE_PAIRS, is_signed, 0});
     }
 }
 
