@@ -5,6 +5,7 @@
 from acl_py._engine._matrix_unit cimport method_on_tiles
 from acl_py._engine._plan cimport MATRIX_TIMES_VECTORS, SMALL, Route, is_in_place
 from acl_py._engine._product cimport A, B, OUT, Product, View, size_of, transposed
+from acl_py._engine._rules cimport reads_out
 from acl_py._ukernels._contract cimport ACL_STAGE_FLOAT, ACL_STAGE_INTEGER, acl_method, b_bytes
 from acl_py._ukernels._isa cimport Machine
 from acl_py._ukernels._rates cimport Rates
@@ -85,11 +86,17 @@ cdef inline double _moving(
     return rates.gather_element
 
 
+cdef inline bint _is_plain(const Product* product) noexcept nogil:
+    """Whether the stage probably only adds, so that a kernel which can store its results needs no merge."""
+    if reads_out(&product.stage):
+        return False
+    return product.stage.kind == ACL_STAGE_INTEGER or product.stage.kind == ACL_STAGE_FLOAT
+
+
 cdef inline double _output(
     const Product* product, const Rates* rates, const Shape* shape, bint kernel_stores
 ) noexcept nogil:
-    cdef bint is_plain = product.stage.kind == ACL_STAGE_INTEGER or product.stage.kind == ACL_STAGE_FLOAT
-    cdef double finishing = rates.store_output if kernel_stores and is_plain else rates.merge_output
+    cdef double finishing = rates.store_output if kernel_stores and _is_plain(product) else rates.merge_output
     # Scattered stores take about twice as long as scattered loads.
     return finishing + 2 * _moving(rates, shape.m, shape.n, product.stage.out_size, shape.out, 0)
 
@@ -158,6 +165,10 @@ cdef inline Costs _costs_if_small(const Product* product, const Machine* machine
     costs.row_visit = 0 if shape.a.row_stride == shape.k else rates.small_spaced_row
     costs.output = _output(product, rates, shape, True)
     costs.output += rates.small_chunk * ceil_div(shape.n, SMALL_CHUNK) / max(shape.n, 1)
+    if not _is_plain(product):
+        # The merge follows the loop's own stores, and starts on each row as it does after a panel.
+        costs.output += rates.store_output
+        costs.row_visit += rates.panel_row
     return costs
 
 

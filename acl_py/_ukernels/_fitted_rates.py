@@ -24,7 +24,7 @@ RATES = {
     "read_b_byte": 0.02,  # for each block of rows
     # For each element of the result.
     "store_output": 0.06,  # the kernel stores it from its registers
-    "merge_output": 0.18,  # a merge applies the output stage
+    "merge_output": 0.14,  # a merge applies the output stage
     "join_sum": 1.0,  # for each set of sums that the slices of K leave
     # The small route.
     "small_batch": 20.0,
