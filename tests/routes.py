@@ -1,12 +1,24 @@
 """Shapes and layouts that between them reach every way of running a product. Each call asserts its route."""
 
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 
 import acl_py
-from acl_py._inspect import traced
+from acl_py._inspect import set_rates, traced
+from acl_py._ukernels._fitted_rates import RATES
+
+
+@contextmanager
+def with_rates(**changes):
+    """So that a choice which is close with the fitted rates comes out the same on any instruction set."""
+    before = set_rates(RATES | changes)
+    try:
+        yield
+    finally:
+        set_rates(before)
 
 
 class Route(NamedTuple):
@@ -38,7 +50,8 @@ class Route(NamedTuple):
         return "grid" if self.name == "ring" and plan.threads == 1 else self.name
 
     def _run(self, function, a, b, arguments):
-        result, (plan,), _ = traced(function, *self.lay_out(a, b), threads=self.threads, **arguments)
+        with with_rates(**{"start_batch": 1e5} if self.name == "small" else {}):
+            result, (plan,), _ = traced(function, *self.lay_out(a, b), threads=self.threads, **arguments)
         assert self.name is None or plan.route == self._route_for(function, arguments, plan)
         return result
 

@@ -3,13 +3,12 @@
 import numpy as np
 import pytest
 from oracle import SIGN_PAIRS, assert_same, dequantize, full_range, product, requantize
-from routes import every_cache_size
+from routes import every_cache_size, with_rates
 from support import needs_openmp
 
 import acl_py
 from acl_py import Dequantize, Requantize
-from acl_py._inspect import set_rates, traced
-from acl_py._ukernels._fitted_rates import RATES
+from acl_py._inspect import traced
 
 pytestmark = [needs_openmp, every_cache_size]
 
@@ -90,19 +89,12 @@ def test_bands_of_a_symmetric_product_are_each_added_once(isa, rng, n, k, thread
     assert_same(out, 1 + product(x, x.T, a_zero_point=3, b_zero_point=3))
 
 
-@pytest.fixture
-def slow_packing():
-    """Then packing A only once is the best plan on any instruction set."""
-    before = set_rates({**RATES, "pack_a_byte": 1.0, "transpose_byte": 1.0})
-    yield
-    set_rates(before)
-
-
 @pytest.mark.parametrize("order", "CF")
-def test_a_that_is_packed_once_for_all_threads(isa, rng, slow_packing, order):
+def test_a_that_is_packed_once_for_all_threads(isa, rng, order):
     a, b = np.asarray(full_range(rng, (203, 2100), np.int8), order=order), full_range(rng, (2100, 1030), np.uint8)
     zeros = zero_points(rng, a, b)
-    result, plan = planned(acl_py.matmul, a, acl_py.pack(b), **zeros, threads=32)
+    with with_rates(pack_a_byte=1.0, transpose_byte=1.0):
+        result, plan = planned(acl_py.matmul, a, acl_py.pack(b), **zeros, threads=32)
     assert plan.a_source == "shared"
     assert_same(result, product(a, b, **zeros))
 
