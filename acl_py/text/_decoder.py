@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from acl_py._bind._checks import checked_integer
+from acl_py.functions._linear._layer import checked_bits
 from acl_py.runtime._floats import in_standard_floats
 from acl_py.runtime._threads import read_threads
 from acl_py.text._cache import Cache
@@ -40,8 +40,7 @@ class Decoder(Model):
 
     @in_standard_floats
     def __init__(self, source: Source, *, bits: int = 8, tokenizer: Any = None) -> None:
-        if checked_integer("bits", bits, 4, 8) not in (4, 8):
-            raise ValueError(f"bits must be 4 or 8, not {bits}")
+        bits = checked_bits(bits)
         config, checkpoint, language, start_id, stop_ids = read_parts(source, tokenizer)
         self._source = str(source)
         self._config = config
