@@ -20,7 +20,7 @@ MEAN_COSINE, LEAST_COSINE, MOST_LOGIT_ERROR, MOST_DIVERGENCE = 0.999, 0.997, 0.3
 XLM_R, LEAST_COSINE_OF_XLM_R = "FacebookAI/xlm-roberta-base", 0.99
 # Rounding shows most in the shortest texts, where there are few tokens to average over.
 SHORT_TEXTS = ["Thanks!", "thank you", "no", "Zürich", "photosynthesis", "a", "?", "2024", "Hello", "lol", "dog", ""]
-OTHER_SCRIPTS = ["今日は天気がいいですね。", "Где находится вокзал?", "def f(x): return x**2  # 😀"]
+ODD_TEXTS = ["今日は天気がいいですね。", "Где вокзал?", "def f(x): return x**2  # 😀", " [SEP] <s> and\0spaces \n"]
 QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
 EMBEDDERS = [
     MINILM,
@@ -36,7 +36,7 @@ CLASSIFIERS = ["cross-encoder/ms-marco-MiniLM-L6-v2", "distilbert/distilbert-bas
 
 
 def check_embedder(name: str, options: argparse.Namespace) -> bool:
-    texts = [*SHORT_TEXTS, *OTHER_SCRIPTS, *sentences(options.sentences), prose()]
+    texts = [*SHORT_TEXTS, *ODD_TEXTS, *sentences(options.sentences), prose()]
     encoder = Encoder(name)
     true = SentenceTransformer(name, device="cpu").encode(texts, batch_size=4, convert_to_tensor=True)
     ours = torch.from_numpy(encoder.embed(texts))

@@ -46,9 +46,9 @@ def texts_of_shape(tokenizer: Any, count: int, tokens: int) -> list[str]:
     return [" ".join(words[index * length : (index + 1) * length]) for index in range(count)]
 
 
-def turns_of_sentences(count: int, rounds: int) -> list[list[str]]:
+def turns_of_sentences(tokenizer: Any, count: int, rounds: int) -> list[list[str]]:
     """The sentences are sorted by length and cut into the peers' batches, and those are dealt out among the rounds."""
-    texts = sorted(sentences(count), key=len)
+    texts = sorted(sentences(count), key=lambda text: len(tokenizer.encode(text)))
     batches = [texts[start : start + PEERS_BATCH] for start in range(0, count, PEERS_BATCH)]
     return [[text for batch in batches[first::rounds] for text in batch] for first in range(min(rounds, len(batches)))]
 
@@ -107,7 +107,7 @@ def main() -> None:
             texts = texts_of_shape(tokenizer, *map(int, shape.split("x")))
             race(shape.replace("x", " × "), contestants, [texts] * options.rounds, threads)
         if options.sentences:
-            turns = turns_of_sentences(options.sentences, options.rounds)
+            turns = turns_of_sentences(tokenizer, options.sentences, options.rounds)
             race(f"{options.sentences:,} sentences", contestants, turns, threads)
 
 

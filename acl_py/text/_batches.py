@@ -10,7 +10,7 @@ import numpy as np
 from acl_py.runtime._threads import get_num_threads
 from acl_py.text._bert_config import BertConfig
 from acl_py.text._layers import Ids
-from acl_py.text._model import checked_ids, well_formed
+from acl_py.text._model import known_ids, well_formed
 
 # A batch ends once it has this many for each thread: enough to repay reading the weights, and few enough for the cache.
 _TOKENS_FOR_A_THREAD = 256
@@ -76,7 +76,7 @@ class Batcher:
             types = np.concatenate([encoding.type_ids for encoding in encodings])
             if types.max() >= self._config.token_types:
                 raise ValueError("texts holds a pair, but the model has no token type for a second text")
-        checked = checked_ids("texts, once tokenized,", ids, self._config.vocabulary)
+        checked = known_ids("texts, once tokenized,", ids, self._config.vocabulary)
         return Batch(checked, [len(encoding) for encoding in encodings], types)
 
     def batches(self, texts: Iterable[Any], prefix: str, threads: int | None, *, allows_pairs: bool) -> Iterator[Batch]:

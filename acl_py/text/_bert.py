@@ -6,6 +6,7 @@ import numpy as np
 
 from acl_py.functions._transformer import attend_packed, layer_norm
 from acl_py.runtime._floats import in_standard_floats
+from acl_py.runtime._threads import get_num_threads
 from acl_py.text._bert_config import RELATIVE_BUCKETS, BertConfig
 from acl_py.text._checkpoint import Checkpoint
 from acl_py.text._layers import Ids, Module, buffers, diagonals
@@ -87,6 +88,7 @@ class Bert(Module):
         threads: int | None = None,
     ) -> Floats:
         """The hidden state of each token, or only of those whose rows are `wanted`."""
+        threads = threads or get_num_threads()  # Otherwise each operator would ask the system.
         rows, width, heads = len(ids), self.config.width, self.config.heads
         x, y, mixed, qkv, inner = buffers(rows, width, width, width, 3 * width, self.config.inner_width)
         q, k, v = qkv.reshape(rows, 3, heads, -1).swapaxes(0, 1)

@@ -17,7 +17,7 @@ from acl_py.text._generation import continue_prompts
 from acl_py.text._layers import Ids
 from acl_py.text._llama import ROWS_AT_ONCE, Llama
 from acl_py.text._math import Floats
-from acl_py.text._model import Model, check_length, checked_ids, sample_ids, well_formed
+from acl_py.text._model import Model, check_length, checked_ids, known_ids, sample_ids, well_formed
 from acl_py.text._pieces import Pieces
 from acl_py.text._progress import progress
 from acl_py.text._sampling import Sampling
@@ -151,7 +151,7 @@ class Decoder(Model):
         if not ids and not self._empty_prompt:
             raise ValueError(f"{name} is empty, and the model names no token that begins or ends a text")
         check_length(name, len(ids), self._config.context)
-        return checked_ids(f"{name}, once tokenized,", ids or self._empty_prompt, self._config.vocabulary)
+        return known_ids(f"{name}, once tokenized,", ids or self._empty_prompt, self._config.vocabulary)
 
     def _pieces(self, prompt: Prompt, ids: Ids) -> Pieces:
         """A string is continued, so a space at the start of the new text matters. An answer stands alone."""

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from acl_py.functions._transformer import KVCache, attend_packed, gate, rms_norm, rotary_table, rotate_positions
 from acl_py.runtime._floats import in_standard_floats
+from acl_py.runtime._threads import get_num_threads
 from acl_py.text._checkpoint import Checkpoint
 from acl_py.text._layers import Ids, LookUp, Module, buffers, diagonals
 from acl_py.text._llama_config import LlamaConfig
-from acl_py.text._math import Floats
+from acl_py.text._math import Doubles, Floats
 
 # Enough to repay reading the weights, and few enough to bound the memory of a pass.
 ROWS_AT_ONCE = 512
@@ -37,6 +38,22 @@ class Block(Module):
         self.down = linear(inner, config.has_mlp_bias, {"mlp.down_proj": width})
 
 
+class Angles:
+    """The rotary embedding's cosines and sines. They are kept, as working them out would show in a token's time."""
+
+    def __init__(self, frequencies: Doubles) -> None:
+        self._frequencies = frequencies
+        self._table = rotary_table(frequencies, [])
+
+    def at(self, positions: Ids, longest: int) -> Floats:
+        """All the `positions` are below `longest`."""
+        table = self._table  # Another thread may replace it meanwhile, even by a shorter one.
+        if len(table) < longest:
+            more = rotary_table(self._frequencies, np.arange(len(table), longest + ROWS_AT_ONCE))
+            table = self._table = np.concatenate([table, more])
+        return table[positions]
+
+
 def _table_and_head(config: LlamaConfig, checkpoint: Checkpoint, prefix: str) -> tuple[str, str]:
     """Their names, which are one if they are tied. A file may then hold either, or both."""
     names = f"{prefix}embed_tokens", "lm_head"
@@ -55,6 +72,7 @@ class Llama(Module):
 
     def __init__(self, config: LlamaConfig, checkpoint: Checkpoint, sample: Sequence[Ids], bits: int = 8) -> None:
         self.config = config
+        self.angles = Angles(config.frequencies)
         prefix = "" if "norm.weight" in checkpoint else "model."
         table, head = _table_and_head(config, checkpoint, prefix)
         self.blocks = [Block(config, checkpoint, f"{prefix}layers.{i}.", bits) for i in range(config.blocks)]
@@ -86,6 +104,7 @@ class Llama(Module):
         threads: int | None = None,
     ) -> Floats:
         """The logits after each token, or only after those whose rows are `wanted`. Each sequence has a cache."""
+        threads = threads or get_num_threads()  # Otherwise each operator would ask the system.
         hidden = self._transform(self.words.dequantize(ids), lengths, caches, wanted, threads)
         return self.head(hidden, out=out, threads=threads)
 
@@ -112,9 +131,10 @@ class Llama(Module):
         mixed_by_head = mixed.reshape(rows, heads, -1)
         gates, ups = both[:, :inner], both[:, inner:]
 
-        positions = np.concatenate([len(cache[0]) + np.arange(n) for cache, n in zip(caches, lengths, strict=True)])
-        angles = rotary_table(config.frequencies, positions)
-        mask = self._window_mask(int(positions.max()) + 1)
+        spans = [(len(cache[0]), len(cache[0]) + length) for cache, length in zip(caches, lengths, strict=True)]
+        longest = max(end for _, end in spans)
+        angles = self.angles.at(np.concatenate([np.arange(*span) for span in spans]), longest)
+        mask = self._window_mask(longest)
 
         # Each norm first adds y, the result of the step before, to the residual stream x.
         x[...] = 0

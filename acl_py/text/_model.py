@@ -18,16 +18,20 @@ def well_formed(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace") if _SURROGATE.search(text) else text
 
 
+def known_ids(name: str, ids: list[int], vocabulary: int) -> Ids:
+    for extreme in min(ids, default=0), max(ids, default=0):
+        if not 0 <= extreme < vocabulary:
+            raise ValueError(f"{name} holds the token {extreme}, but the model's tokens are 0 to {vocabulary - 1}")
+    return np.array(ids, np.intp)
+
+
 def checked_ids(name: str, token_ids: object, vocabulary: int) -> Ids:
     ids = read_array(name, token_ids)
     if ids.size and ids.dtype.kind not in "iu":
         raise TypeError(f"{name} must hold integers, not {ids.dtype}; the model's tokenizer makes them from text")
     if ids.ndim != 1:
         raise ValueError(f"{name} must be one sequence, with one axis, but has shape {ids.shape}")
-    for extreme in (int(ids.min()), int(ids.max())) if ids.size else ():
-        if not 0 <= extreme < vocabulary:
-            raise ValueError(f"{name} holds the token {extreme}, but the model's tokens are 0 to {vocabulary - 1}")
-    return ids.astype(np.intp)
+    return known_ids(name, ids.tolist(), vocabulary)
 
 
 def check_length(name: str, tokens: int, context: int) -> None:

@@ -6,7 +6,8 @@ from typing import Any
 class Pieces:
     """A token's text can depend on the one before it, and a character can take several tokens.
 
-    So new tokens are decoded after some `context`, whose own text is then taken off.
+    So new tokens are decoded after some `context`, whose own text is then taken off. The library's DecodeStream will
+    not do: it raises on stray bytes from a model, and repeats a prompt that ends in the replacement character.
     """
 
     def __init__(self, tokenizer: Any, context: list[int]) -> None:

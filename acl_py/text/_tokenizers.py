@@ -9,9 +9,12 @@ from acl_py.text._extra import library
 from acl_py.text._files import Files, read_text
 from acl_py.text._settings import Settings
 
-_SPECIAL_ROLES = [f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask")]
-_BERT_TOKENS = {f"{role}_token": f"[{role.upper()}]" for role in ("unk", "sep", "pad", "cls", "mask")}
-_ROBERTA_TOKENS = {f"{role}_token": f"<{role}>" for role in ("unk", "pad", "mask")} | {
+_BERT_ROLES = ["unk_token", "sep_token", "pad_token", "cls_token", "mask_token"]
+_SPECIAL_ROLES = ["bos_token", "eos_token", *_BERT_ROLES]
+_ROBERTA_TOKENS = {
+    "unk_token": "<unk>",
+    "pad_token": "<pad>",
+    "mask_token": "<mask>",
     "cls_token": "<s>",
     "sep_token": "</s>",
 }
@@ -48,24 +51,12 @@ def special_tokens(files: Files, settings: Settings) -> dict[str, str]:
     return found
 
 
-def _marks(tokenizer: Any, tokens: dict[str, str], vocabulary: Path) -> list[tuple[str, int]]:
-    """The tokens that end and begin a text, with their ids."""
-    for role in "sep_token", "cls_token", "unk_token":
-        if tokenizer.token_to_id(tokens[role]) is None:
-            raise ValueError(f"{vocabulary} is damaged: it lacks the token {tokens[role]}")
-    return [(tokens[role], tokenizer.token_to_id(tokens[role])) for role in ("sep_token", "cls_token")]
-
-
 def _word_pieces(files: Files, settings: Settings, vocabulary: Path) -> Any:
-    lib, tokens = library("tokenizers"), _BERT_TOKENS | special_tokens(files, settings)
     settings.require({"do_basic_tokenize": True, "never_split": []})
-    words = read_text(vocabulary).removesuffix("\n").split("\n")
-    tokenizer = lib.Tokenizer(lib.models.WordPiece({w: i for i, w in enumerate(words)}, unk_token=tokens["unk_token"]))
-    tokenizer.normalizer = lib.normalizers.BertNormalizer()
-    tokenizer.pre_tokenizer = lib.pre_tokenizers.BertPreTokenizer()
-    tokenizer.post_processor = lib.processors.BertProcessing(*_marks(tokenizer, tokens, vocabulary))
-    tokenizer.decoder = lib.decoders.WordPiece()
-    tokenizer.add_special_tokens(list(tokens.values()))
+    tokens = {role: token for role, token in special_tokens(files, settings).items() if role in _BERT_ROLES}
+    with blaming(vocabulary):
+        tokenizer = library("tokenizers").BertWordPieceTokenizer(str(vocabulary), **tokens)
+        tokenizer.model.tokenize("\n")  # No vocabulary has this word, so it fails now if the unknown token is missing.
     return tokenizer
 
 
@@ -73,10 +64,9 @@ def _byte_pairs(files: Files, settings: Settings, vocabulary: Path) -> Any:
     lib, tokens = library("tokenizers"), _ROBERTA_TOKENS | special_tokens(files, settings)
     merges = files.path("merges.txt")
     with blaming(f"{vocabulary} or {merges}"):
-        tokenizer = lib.Tokenizer(lib.models.BPE.from_file(str(vocabulary), str(merges)))
-    tokenizer.pre_tokenizer = lib.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.post_processor = lib.processors.RobertaProcessing(*_marks(tokenizer, tokens, vocabulary))
-    tokenizer.decoder = lib.decoders.ByteLevel()
+        tokenizer = lib.ByteLevelBPETokenizer(str(vocabulary), str(merges))
+        marks = [(tokens[role], tokenizer.token_to_id(tokens[role])) for role in ("sep_token", "cls_token")]
+        tokenizer.post_processor = lib.processors.RobertaProcessing(*marks)
     tokenizer.add_special_tokens(list(tokens.values()))
     return tokenizer
 
@@ -93,7 +83,8 @@ def _from_vocabulary(files: Files, settings: Settings, model_type: str) -> Any:
     kind = settings.get("tokenizer_class", str, model_type).removesuffix("Fast").removesuffix("Tokenizer").lower()
     if kind not in _OLDER_FORMS or not (vocabulary := files.find(_OLDER_FORMS[kind][0])):
         raise FileNotFoundError(f"{files} has no tokenizer.json, which a tokenizer's save_pretrained() would write")
-    return _OLDER_FORMS[kind][1](files, settings, vocabulary)
+    _, build = _OLDER_FORMS[kind]
+    return from_json(build(files, settings, vocabulary).to_str(), vocabulary)
 
 
 def _add_tokens(files: Files, tokenizer: Any) -> None:

@@ -99,13 +99,12 @@ def test_bad_arguments_of_the_norms(norm, error, message, changes):
         norm(**{"x": X} | changes)
 
 
-@pytest.mark.parametrize("activation", ["silu", "gelu", "gelu_tanh"])
 @pytest.mark.parametrize("width", [1, 21, 700])
-def test_gate(isa, rng, activation, width):
+def test_gate(isa, rng, width):
     x, up = np.split(6 * rng.standard_normal((70, 2 * width), F32), 2, 1)
-    expected = activate(x, activation) * up
-    assert_same_bits(gate(x, up, activation=activation, threads=2), expected)
-    assert_same_bits(gate(x, up, activation=activation, out=x), expected)
+    expected = activate(x, "silu") * up
+    assert_same_bits(gate(x, up, threads=2), expected)
+    assert_same_bits(gate(x, up, out=x), expected)
 
 
 @pytest.mark.parametrize("interleaved", [False, True])
@@ -130,7 +129,6 @@ def test_rotary_tables_are_right_and_never_change():
     ("error", "message", "call"),
     [
         (ValueError, "up must have shape", lambda: gate(X, X[0])),
-        (ValueError, "smooth", lambda: gate(X, X, activation="relu")),
         (TypeError, "x must have dtype float32", lambda: rotate_positions(np.ones((1, 1, 2)), X)),
         (ValueError, "even d", lambda: rotate_positions(X[None].copy(), X)),
         (ValueError, r"table must have shape \(1, 2, 1\)", lambda: rotate_positions(np.ones((1, 1, 2), F32), X)),

@@ -116,6 +116,14 @@ def test_a_damaged_or_missing_file_names_itself(tmp_path, model, name):
             model(tmp_path)
 
 
+@pytest.mark.parametrize("words", [b"", b"\xff", b"[UNK]\n[SEP]\n", b"[CLS]\n[SEP]\n"])
+def test_a_damaged_vocabulary_names_itself(tmp_path, words):
+    (folder_for(Encoder, tmp_path) / "tokenizer.json").unlink()
+    (write_files(tmp_path, {"tokenizer_config.json": {}}) / "vocab.txt").write_bytes(words)
+    with pytest.raises(ValueError, match=r"vocab\.txt is damaged"):
+        Encoder(tmp_path)
+
+
 @pytest.mark.parametrize("model", [Encoder, Decoder])
 @pytest.mark.parametrize("value", [None, 0, "72", 7.5, [72]])
 def test_a_damaged_setting_is_named(tmp_path, model, value):

@@ -64,6 +64,13 @@ def test_no_piece_ends_inside_a_character(folder):
     assert "é" in "".join(pieces) and not any(piece.endswith("\ufffd") for piece in pieces[:-1])
 
 
+def test_stray_bytes_and_a_prompt_that_ends_in_the_replacement_character(folder):
+    bytes_to_text = tokenizers.decoders.Sequence([tokenizers.decoders.ByteFallback(), tokenizers.decoders.Fuse()])
+    decoder = with_tokens(folder, ["a", "<0x0A>", "<0xF0>"], bytes_to_text)
+    assert {"a", "\n", "\ufffd"} <= set(decoder.generate("a", max_tokens=80, temperature=5, seed=0))
+    assert Decoder(folder).generate("the prompt\ufffd", max_tokens=5).count("prompt") == 0
+
+
 def test_a_continuation_keeps_its_first_space(folder):
     decoder = with_tokens(folder, ["▁word"], tokenizers.decoders.Metaspace())
     assert decoder.generate("▁word", max_tokens=3) == " word word word"

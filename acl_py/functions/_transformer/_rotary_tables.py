@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from acl_py.runtime._floats import in_standard_floats
 
-# Taylor's series for an angle of at most an eighth of a turn, by powers of its square: the highest comes first.
-# What they leave out is under a thousandth of float32's last place.
+# The terms of Taylor's series, the highest first. For an angle of at most an eighth of a turn,
+# what they leave out is under a thousandth of float32's last place.
 _POWERS = range(12, -1, -2)
 
 

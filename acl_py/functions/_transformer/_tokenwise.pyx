@@ -4,7 +4,6 @@ import numpy as np
 
 cimport numpy as cnp
 
-from acl_py._bind._arguments cimport set_activation
 from acl_py._bind._arrays cimport as_output, check_apart, overlap
 from acl_py._bind._float_arrays cimport (
     are_finite,
@@ -18,19 +17,21 @@ from acl_py._bind._float_arrays cimport (
 )
 from acl_py._engine._floats cimport SINGLE, float32_rows
 from acl_py._engine._tokenwise cimport GATE, NORM, TURN, Tokenwise, run_tokenwise, tokenwise_microseconds
-from acl_py._ukernels._contract cimport acl_stage
+from acl_py._ukernels._contract cimport acl_curve
 from acl_py._ukernels._transformer cimport acl_turn
 from acl_py.runtime._durations cimport RELEASES_GIL_MICROSECONDS
 from acl_py.runtime._float_mode cimport narrowed
 from acl_py.runtime._status cimport NOT_FINITE, Status, raise_for
 from acl_py.runtime._threads cimport checked_threads
 
-from acl_py._bind import _slabs
+from acl_py._bind import _curves, _slabs
 
 cnp.import_array()
 
 cdef enum:
     OVERLAP_WORK = 10000  # NumPy gives up on telling whether two arrays share memory after this much.
+
+cdef cnp.ndarray _SILU = _curves.CURVES["silu"]
 
 
 cdef Status _run(const Tokenwise* job, int threads) noexcept:
@@ -156,17 +157,13 @@ def rms_norm(x, weight=None, *, eps=1e-6, residual=None, out=None, threads=None)
     return _normalize(x, weight, None, eps, residual, out, threads, False)
 
 
-def gate(x, up, *, activation="silu", out=None, threads=None):
-    """Return activation(x) * up, for one of the smooth activations. `out` may be either input."""
+def gate(x, up, *, out=None, threads=None):
+    """Return silu(x) * up. `out` may be either input."""
     cdef cnp.ndarray gates = _as_tokens("x", x), ups = as_floats("up", up)
     cdef cnp.ndarray target = None if out is None else as_float32_output("out", out, gates.ndim, gates.shape)
-    cdef acl_stage stage
     cdef Tokenwise job
     if not has_shape(ups, gates.ndim, gates.shape):
         raise ValueError(f"up must have shape {(<object>gates).shape}, not {(<object>ups).shape}")
-    set_activation(&stage, activation)
-    if not stage.curve:
-        raise ValueError(f"activation must be a smooth one, such as 'silu', not {activation!r}")
     cdef cnp.ndarray result = _result_for(gates, target)
     gates, ups = _readable(gates, target, None), _readable(ups, target, None)
     job.kind = GATE
@@ -174,7 +171,7 @@ def gate(x, up, *, activation="silu", out=None, threads=None):
     job.x = rows_of(gates, SINGLE)
     job.other = rows_of(ups, SINGLE)
     job.out = rows_of(result, SINGLE)
-    job.curve = stage.curve
+    job.curve = <const acl_curve*>_SILU.data
     raise_for(_run(&job, checked_threads("threads", threads)))
     _copy_back(target, result)
     return result if out is None else out
