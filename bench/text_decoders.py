@@ -19,11 +19,12 @@ from acl_py.text import Decoder
 
 PROMPT_TOKENS, NEW_TOKENS, TOGETHER = 128, 8, 8
 LEAST_COSINE = 0.99
-# The sizes of Llama 3.2 1B, but with SmolLM2's vocabulary.
+# The sizes of Llama 3.2 1B, but with SmolLM2's vocabulary. Its blocks are copies of one.
+ONE_BILLION_BLOCKS = 16
 ONE_BILLION = {
     "hidden_size": 2048,
     "intermediate_size": 8192,
-    "num_hidden_layers": 16,
+    "num_hidden_layers": 1,
     "num_attention_heads": 32,
     "num_key_value_heads": 8,
     "initializer_range": 0.02,
@@ -36,12 +37,14 @@ def prepare(model_name: str, files: dict[str, Path]) -> None:
 
     if model_name == "smollm2":
         model = AutoModelForCausalLM.from_pretrained(SMOLLM2)
+        repeats = 1
     else:
         torch.manual_seed(0)
         model = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(SMOLLM2, **ONE_BILLION))
+        repeats = ONE_BILLION_BLOCKS
     for kind, path in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
-        llama_cpp.write_gguf(model, AutoTokenizer.from_pretrained(SMOLLM2), path, kind)
+        llama_cpp.write_gguf(model, AutoTokenizer.from_pretrained(SMOLLM2), path, kind, repeats)
 
 
 def our_steps(decoder: Decoder, cache: Any, length: int, token: int) -> None:

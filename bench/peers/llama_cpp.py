@@ -14,10 +14,21 @@ from numpy.typing import NDArray
 TOKENS_AT_ONCE = 16
 
 
-def write_gguf(model: Any, tokenizer: Any, path: Path, kind: str = "F32") -> None:
-    """As llama.cpp's tools would for a model with SmolLM2's tokenizer. `kind` is F32, Q8_0 or Q4_0."""
+def _names_of_copies(name: str, blocks: int, repeats: int) -> list[str]:
+    if not name.startswith("blk."):
+        return [name]
+    _, block, rest = name.split(".", 2)
+    return [f"blk.{int(block) + blocks * repeat}.{rest}" for repeat in range(repeats)]
+
+
+def write_gguf(model: Any, tokenizer: Any, path: Path, kind: str = "F32", repeats: int = 1) -> None:
+    """As llama.cpp's tools would for a model with SmolLM2's tokenizer. `kind` is F32, Q8_0 or Q4_0.
+
+    The model's blocks are written `repeats` times over, which makes a large file quickly.
+    """
     config, writer = model.config, gguf.GGUFWriter(path, "llama")
-    writer.add_block_count(config.num_hidden_layers)
+    blocks = config.num_hidden_layers
+    writer.add_block_count(blocks * repeats)
     writer.add_context_length(config.max_position_embeddings)
     writer.add_embedding_length(config.hidden_size)
     writer.add_feed_forward_length(config.intermediate_size)
@@ -30,7 +41,7 @@ def write_gguf(model: Any, tokenizer: Any, path: Path, kind: str = "F32") -> Non
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list(sorted(words["vocab"], key=words["vocab"].get))
     writer.add_token_merges([" ".join(pair) for pair in words["merges"]])
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, blocks)
     for name, parameter in model.named_parameters():
         values = parameter.detach().float().numpy()
         if "q_proj" in name or "k_proj" in name:
@@ -40,7 +51,8 @@ def write_gguf(model: Any, tokenizer: Any, path: Path, kind: str = "F32") -> Non
             "F32" if kind == "F32" or values.ndim == 1 else "Q8_0" if "embed_tokens" in name else kind
         ]
         data = gguf.quants.quantize(values, stored)
-        writer.add_tensor(str(names.get_name(name, [".weight"])), data, raw_dtype=stored)
+        for copy_name in _names_of_copies(str(names.get_name(name, [".weight"])), blocks, repeats):
+            writer.add_tensor(copy_name, data, raw_dtype=stored)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
