@@ -48,7 +48,9 @@ cdef inline void _aim(Worker* worker, Block* block, Destination destination, Py_
         tile.stride = plan.c_stride
     else:
         tile.stride = 4 * plan.sums_stride
-        tile.data = worker.memory.carried_sums + row * tile.stride if destination == CARRIED else worker.memory.strip_sums
+        tile.data = worker.memory.strip_sums
+        if destination == CARRIED:
+            tile.data = worker.memory.carried_sums + row * tile.stride
     strip.acc = <char*>tile.data
     strip.acc_stride = tile.stride // 4
     strip.accumulate = destination == CARRIED and block.index > 0
@@ -67,7 +69,9 @@ cdef inline void _widen(Worker* worker, const Block* block, Py_ssize_t row, Tile
     tile.stride = stride
 
 
-cdef inline bint _write(Worker* worker, const Tile* tile, const int64_t* row_sums, acl_unit_state* saved) noexcept nogil:
+cdef inline bint _write(
+    Worker* worker, const Tile* tile, const int64_t* row_sums, acl_unit_state* saved
+) noexcept nogil:
     cdef Status status
     # A sink may be a user's callback, which must find the thread as it was.
     if worker.product.sink:

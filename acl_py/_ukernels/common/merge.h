@@ -218,6 +218,8 @@ ACL_INLINE void write_floats(vfloat *y, const acl_merge *m, const merge_row *row
     }
     if (is_clamped(stage))
         FOR_PATCH(shape) y[v] = at_most(at_least(y[v], splat_float(stage->float_low)), splat_float(stage->float_high));
+    if (!shape.is_whole && stage->curve) /* whole vectors get it in a later pass */
+        y[0] = apply_curve(stage->curve, y[0]);
     FOR_PATCH(shape) store_results(m, row, col, v, (vint)y[v], shape);
 }
 
@@ -296,9 +298,9 @@ ACL_INLINE int merge_strip(const acl_merge *given, const patch_shape shape)
 }
 
 /* A function for each, so that each has the registers to itself. */
-#define DEFINE_MERGE(name, most_vectors, ...)                                                  \
-    static __attribute__((noinline)) int name(const acl_merge *m)                              \
-    {                                                                                          \
+#define DEFINE_MERGE(name, most_vectors, ...)                                                      \
+    static __attribute__((noinline)) int name(const acl_merge *m)                                  \
+    {                                                                                              \
         return merge_strip(m, (patch_shape){__VA_ARGS__, .vectors = most_vectors, .is_whole = 1}); \
     }
 
@@ -322,17 +324,15 @@ DEFINE_MERGE(merge_floats, FUSED_VECTORS, ACL_STAGE_FLOAT, .size = 4, .has_terms
 
 /* A curve takes so many steps that a pass of its own, over results that are still in L1, costs next to nothing. It
  * then has the registers for its tables. */
-static __attribute__((noinline)) void apply_curve_to_results(const acl_merge *given)
+static __attribute__((noinline)) void apply_curve_to_whole_vectors(const acl_merge *given)
 {
     const acl_merge m = *given;
     const acl_curve curve = *m.stage.curve;
-    const ptrdiff_t size = 4 * m.cols, whole = size & -ACL_VECTOR_BYTES;
+    const ptrdiff_t size = 4 * (m.cols & -LANES);
     for (ptrdiff_t r = 0; r < m.rows; r++) {
         char *const out = m.out + r * m.out_stride;
-        for (ptrdiff_t at = 0; at < whole; at += ACL_VECTOR_BYTES)
+        for (ptrdiff_t at = 0; at < size; at += ACL_VECTOR_BYTES)
             store_float(out + at, apply_curve(&curve, load_float(out + at)));
-        if (whole < size)
-            store_part(out + whole, (vint)apply_curve(&curve, (vfloat)load_part(out + whole, size - whole)), size - whole);
     }
 }
 
@@ -375,7 +375,7 @@ static int merge(const acl_merge *m)
 {
     const int fits = merge_without_curve(m);
     if (m->stage.kind >= ACL_STAGE_DEQUANTIZE && m->stage.curve)
-        apply_curve_to_results(m);
+        apply_curve_to_whole_vectors(m);
     return fits;
 }
 

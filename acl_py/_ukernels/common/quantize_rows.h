@@ -48,12 +48,14 @@ ACL_INLINE vint quantize_vector(vint bits, vfloat scale, vfloat reciprocal, cons
     return round_to_int(fused_multiply_add(fused_multiply_add(-estimate, scale, x), reciprocal, estimate));
 }
 
-ACL_INLINE void quantize_row(const char *real, ptrdiff_t depth, char *to, vfloat scale, vfloat reciprocal, int zero,
-                             const int divides)
+/* It reads from L1, so meanwhile it prefetches the row that lies `ahead` bytes on. */
+ACL_INLINE void quantize_row(const char *real, ptrdiff_t ahead, ptrdiff_t depth, char *to, vfloat scale,
+                             vfloat reciprocal, int zero, const int divides)
 {
     ptrdiff_t i = 0;
     vint x[4];
     for (; i + ROW_STEP <= depth; i += ROW_STEP) {
+        ACL_UNROLL for (int line = 0; line < 4 * ROW_STEP; line += 64) __builtin_prefetch(real + ahead + 4 * i + line);
         ACL_UNROLL for (int v = 0; v < 4; v++)
             x[v] = quantize_vector(load_int(real + 4 * (i + v * LANES)), scale, reciprocal, divides);
         store_int(to + i, offset_bytes(x[0], x[1], x[2], x[3], zero));
@@ -81,12 +83,13 @@ ACL_INLINE int quantize_few_rows(const acl_rows *r, ptrdiff_t first, ptrdiff_t c
         return 0;
     const vfloat scale = (vfloat)choose(step == 0, (vint)splat_float(1), (vint)step), reciprocal = 1 / scale;
     const vint zero = round_to_int(at_most(below / scale, splat_float(255)));
+    const ptrdiff_t ahead = count * r->real_stride;
     for (ptrdiff_t i = 0; i < count; i++, real += r->real_stride, to += r->quantized_stride) {
         r->scale[first + i] = scale[i], r->zero_point[first + i] = zero[i];
         if (HAS_FUSED_INSTRUCTION && scale[i] > 0x1p-90f)
-            quantize_row(real, r->depth, to, splat_float(scale[i]), splat_float(reciprocal[i]), zero[i], 0);
+            quantize_row(real, ahead, r->depth, to, splat_float(scale[i]), splat_float(reciprocal[i]), zero[i], 0);
         else
-            quantize_row(real, r->depth, to, splat_float(scale[i]), reciprocal, zero[i], 1);
+            quantize_row(real, ahead, r->depth, to, splat_float(scale[i]), reciprocal, zero[i], 1);
     }
     return 1;
 }
