@@ -10,7 +10,7 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-from support import build_modules
+from support import MATRIX_ISAS, build_modules
 
 import acl_py
 
@@ -63,8 +63,9 @@ class Build:
     def harness_objects(self):
         folder = self.folder / "harness"
         folder.mkdir()
+        units = [f"-DBUILT_{path.stem.upper()}" for path in self.ukernel_objects() if path.stem in MATRIX_ISAS]
         for source in HERE.glob("harness/*.c"):
-            run(*shlex.split(self.compiler), *HARNESS_FLAGS, "-c", source, "-o", folder / f"{source.stem}.o")
+            run(*shlex.split(self.compiler), *HARNESS_FLAGS, *units, "-c", source, "-o", folder / f"{source.stem}.o")
         return sorted(folder.iterdir())
 
     def link_harness(self, *flags, objects=None):

@@ -8,7 +8,7 @@ import shutil
 import signal
 
 import pytest
-from builds import HERE, ROOT, Build, assert_harness_passes, run
+from builds import HERE, ROOT, UKERNELS, Build, assert_harness_passes, run
 from machines import assert_chooses_and_agrees, assert_unit_tests_pass, with_unit_forced
 from planting import Bug, assert_caught, objects_with
 
@@ -57,6 +57,12 @@ def first_use(python, **variables):
 
 def test_amx_and_its_vector_kernels_match_the_oracle(simde, trap):
     assert_harness_passes([simde.link_harness()], ["amx", "avx512vnni"], LD_PRELOAD=trap)
+
+
+def test_clangs_amx_code_matches_the_oracle(simde, trap, tmp_path):
+    run("clang-19", "-O3", "-mavx2", "-fPIC", "-c", UKERNELS / "x86" / "amx.c", "-o", tmp_path / "amx.o")
+    objects = [tmp_path / "amx.o" if path.stem == "amx" else path for path in simde.ukernel_objects()]
+    assert_harness_passes([simde.link_harness(objects=objects)], ["amx"], LD_PRELOAD=trap)
 
 
 def test_the_shipped_avxvnni_code_matches_the_oracle(native, trap):

@@ -1,7 +1,8 @@
 /* A matrix unit's methods, and their manners towards a caller that uses the unit too. */
 #include "harness.h"
 
-#if defined(__x86_64__)
+/* An assembler that could not build the unit's kernel could not build these checks either. */
+#if defined(BUILT_AMX)
 /* Palette 1, with one tile of 3 rows and 8 bytes. */
 static const char CALLERS[64] = {1, [16] = 8, [48] = 3}, NONE[64];
 
@@ -20,10 +21,12 @@ static void check_manners(const acl_matrix_isa *unit)
     check_beside(unit, NONE);
 }
 
-#elif defined(__aarch64__)
+#elif defined(BUILT_SME)
 #ifdef __linux__
 #include <sys/prctl.h>
 #endif
+
+#define WITH_SME ".arch_extension sme\n"
 
 enum { BYTES = 64, SET_VECTOR_LENGTH = 63 };
 
@@ -33,17 +36,19 @@ static void check_dormant_za(const acl_matrix_isa *unit)
     static _Alignas(16) char before[BYTES][BYTES], after[BYTES][BYTES], spare[BYTES][BYTES];
     _Alignas(16) const uint64_t saving[2] = {(uint64_t)spare, BYTES};
     uint64_t saving_after, modes;
-    __asm__ volatile(".arch_extension sme\n smstart za\n msr tpidr2_el0, %0" : : "r"(saving) : "memory");
+    __asm__ volatile(WITH_SME "smstart za\n msr tpidr2_el0, %0" : : "r"(saving) : "memory");
     for (int row = 0; row < BYTES; row++) {
         for (int i = 0; i < BYTES; i++) before[row][i] = (char)random_bits();
-        __asm__ volatile("mov w12, %w0\n ldr za[w12, 0], [%1]" : : "r"(row), "r"(before[row]) : "x12", "memory");
+        __asm__ volatile(WITH_SME "mov w12, %w0\n ldr za[w12, 0], [%1]"
+                         : : "r"(row), "r"(before[row]) : "x12", "memory");
     }
     for (int round = 0; round < 20; round++) check_random(unit->for_int8, unit->isa.integer, 30 + round, 40, 50);
-    __asm__ volatile("mrs %0, tpidr2_el0\n mrs %1, svcr" : "=r"(saving_after), "=r"(modes));
+    __asm__ volatile(WITH_SME "mrs %0, tpidr2_el0\n mrs %1, svcr" : "=r"(saving_after), "=r"(modes));
     REQUIRE(saving_after == (uint64_t)saving && modes == 2, "the caller's ZA is still on");
     for (int row = 0; row < BYTES; row++)
-        __asm__ volatile("mov w12, %w0\n str za[w12, 0], [%1]" : : "r"(row), "r"(after[row]) : "x12", "memory");
-    __asm__ volatile("msr tpidr2_el0, xzr\n smstop za");
+        __asm__ volatile(WITH_SME "mov w12, %w0\n str za[w12, 0], [%1]"
+                         : : "r"(row), "r"(after[row]) : "x12", "memory");
+    __asm__ volatile(WITH_SME "msr tpidr2_el0, xzr\n smstop za");
     REQUIRE(memcmp(before, after, sizeof after) == 0, "the caller's ZA");
 }
 
@@ -52,7 +57,7 @@ static void check_flags_and_modes(const acl_matrix_isa *unit)
     uint64_t flags, modes;
     __asm__ volatile("msr fpsr, xzr");
     check_random(unit->for_int8, unit->isa.integer, 40, 40, 100);
-    __asm__ volatile(".arch_extension sme\n mrs %0, fpsr\n mrs %1, svcr" : "=r"(flags), "=r"(modes));
+    __asm__ volatile(WITH_SME "mrs %0, fpsr\n mrs %1, svcr" : "=r"(flags), "=r"(modes));
     REQUIRE(flags == 0 && modes == 0, "the caller's floating-point flags and modes");
 }
 
