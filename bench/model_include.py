@@ -28,7 +28,7 @@ from acl_py._config import cpu_name
 SPEECH_RATE = 16_000
 SPEECH_SECONDS = 4
 IMAGENET_MEAN, IMAGENET_DEVIATION = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
-LEAST_COSINE, MOST_DIVERGENCE = 0.99, 0.1  # Beyond these a model is broken, and its time means nothing.
+LEAST_COSINE, MOST_DIVERGENCE = 0.99, 0.1  # Beyond these our model is broken, and its time means nothing.
 
 
 def photographs(repository: str, options: argparse.Namespace) -> list[Tensor]:
@@ -90,15 +90,14 @@ CASES = {
 }
 
 
-def accuracy(case: Case, found: Tensor, true: Tensor) -> str:
+def accuracy(case: Case, found: Tensor, true: Tensor) -> tuple[str, bool]:
+    """In words, and whether it is sound."""
     if case.gives_logits:
         gap = true.log_softmax(-1) - found.log_softmax(-1)
         divergence = float(torch.linalg.vecdot(true.softmax(-1), gap).mean())
-        text, is_sound = f"mean KL {divergence:.4f}", divergence < MOST_DIVERGENCE
-    else:
-        cosine = float(torch.cosine_similarity(found, true).min())
-        text, is_sound = f"lowest cosine {cosine:.4f}", cosine > LEAST_COSINE
-    return text if is_sound else f"{text}, WHICH IS WRONG"
+        return f"mean KL {divergence:.4f}", divergence < MOST_DIVERGENCE
+    cosine = float(torch.cosine_similarity(found, true).min())
+    return f"lowest cosine {cosine:.4f}", cosine > LEAST_COSINE
 
 
 def saved_megabytes(model: Any) -> float:
@@ -123,7 +122,10 @@ def measure(name: str, options: argparse.Namespace) -> None:
     times = interleave({label: partial(each, inputs[0]) for label, each in forwards.items()}, options.rounds, False)
     for label, seconds in times.items():
         cells = [f"{1e3 * statistics.median(seconds):.1f} ms", f"{median_ratio(times['float32'], seconds):.2f} ×"]
-        cells.append(accuracy(case, results[label], results["float32"]))
+        closeness, is_sound = accuracy(case, results[label], results["float32"])
+        if label in models and not is_sound:
+            sys.exit(f"{name}, {label}: the result is wrong, with a {closeness}")
+        cells.append(closeness)
         if label in models:
             cells.append(f"{saved_megabytes(models[label]):.1f} MB saved")
         print(f"{name}, {label}: {', '.join(cells)}", flush=True)
