@@ -5,6 +5,7 @@ stage takes about as long as the product. A peer is exact if no byte is more tha
 """
 
 import argparse
+from collections.abc import Callable
 from functools import partial
 from statistics import geometric_mean, median
 
@@ -12,11 +13,13 @@ import numpy as np
 from conv import Shape, check, mobilenet_v2, problem_of, resnet_50
 from interleave import interleave, median_ratio
 from peers import convolutions
+from peers.convolutions import Problem
+from peers.layers import Layer
 
 import acl_py
 from acl_py._config import cpu_name
 
-PEERS = {
+PEERS: dict[str, Callable[[Problem, int], Layer]] = {
     "XNNPACK": convolutions.litert,
     "ONNX Runtime": convolutions.onnx_runtime,
     "ONNX Runtime, uint8 weights": partial(convolutions.onnx_runtime, unsigned_weights=True),
