@@ -21,8 +21,9 @@ def test_versions_and_default_threads(api):
 
 
 def test_each_status_has_its_own_message(api):
-    assert len({api.message(status) for status in range(-1, ACL.BAD_K + 1)}) == ACL.BAD_K + 2
-    assert api.message(ACL.BAD_K + 1) == api.message(-1)
+    last = max(value for name, value in vars(ACL).items() if name.startswith("BAD_"))
+    assert len({api.message(status) for status in range(-1, last + 1)}) == last + 2
+    assert api.message(last + 1) == api.message(-1)
 
 
 def test_null_pointers_are_refused(api):
