@@ -92,9 +92,10 @@ class Case(NamedTuple):
 
 
 CASES = [f"plain,dot,300000,{rest}" for rest in ("1000,10", "1000,100", "1000,within", "1,10")]
-CASES += [f"{data},{metric},300000,1000,10" for data in ("offset", "huge") for metric in ("dot", "l2")]
+CASES += ["offset,dot,300000,1000,10", "huge,l2,300000,1000,10"]
 CASES += ["plain,dot,5000,1000,10", "plain,dot,5000,1000,100"]
-CASES += [f"{data},l2,50000,1000,10" for data in ("near-duplicates", "clusters", "copies")]
+CASES += [f"{data},l2,20000,1000,10" for data in ("near-duplicates", "clusters", "copies")]
+CASES += ["clusters,l2,3000,1000,10", "clusters,l2,600,1000,10", "plain,l2,256,10000,1", "plain,l2,16,10000,1"]
 
 
 def check(found: Array, query: Array, vectors: Array, metric: str) -> None:
@@ -137,7 +138,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", type=Case.parse, help=f"such as {CASES[0]}; the data may be {list(DATA)}")
     parser.add_argument("--embeddings", type=Path, help="a .npy file of embeddings, which is written if it is missing")
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     cases = options.cases or [Case.parse(text) for text in CASES]
     rows = mixtures(embeddings(options.embeddings), max(case.size + case.queries for case in cases))

@@ -25,7 +25,7 @@ from scaling_replay import Ring, replay_shared
 
 import acl_py
 from acl_py._config import cpu_name
-from acl_py._inspect import read_memory, traced
+from acl_py._inspect import explain, read_memory, traced
 from acl_py._rehearsal import rehearse
 
 Pass = dict[str, Any]
@@ -92,6 +92,7 @@ class Simulation:
             threaded()
             for _ in range(rounds):
                 for _ in range(3):
+                    explain(threaded)  # A search's dry call does all the threads' work, which evicts the caller's data.
                     _, passes, after = rehearse(threaded, is_dry=True)
                 serial.append(after + sum(record["alone_before"] for record in passes))
                 call(threads=1)

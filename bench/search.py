@@ -134,6 +134,20 @@ def compare_extremes(values: str, threads: int, rounds: int) -> Iterator[str]:
         yield f"{count} × {size} × 64, k = N: {median_ratio(times['ours'], times['numpy']):.2f} of NumPy's stable sort"
 
 
+def compare_orders(values: str, threads: int, rounds: int) -> Iterator[str]:
+    """The worst order of a corpus, in which each vector beats all those before it."""
+    for depth in 384, 128:
+        query, corpus = vectors(1, depth, values), vectors(30_000, depth, values)
+        orders = {"random": corpus, "ascending": corpus[acl_py.topk(query[0], corpus, len(corpus))[1][::-1]]}
+        for count in 1, 100:
+            queries = query.repeat(count, axis=0)
+            runs = {name: partial(acl_py.topk, queries, rows, K, threads=threads) for name, rows in orders.items()}
+            check(runs["ascending"])
+            times = interleave(runs, rounds, threads > 1)
+            slowness = median_ratio(times["ascending"], times["random"])
+            yield f"{count} × {len(corpus)} × {depth}, ascending: {slowness:.1f} of a random order"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", nargs="+", default=["300000x384", "1000000x128"], metavar="NxD")
@@ -142,7 +156,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--no-faiss", action="store_true")
-    parser.add_argument("--extremes", action="store_true", help="time k = 1 and k = N instead")
+    parser.add_argument("--extremes", action="store_true", help="time k = 1, k = N and the worst order instead")
     options = parser.parse_args()
     faiss.omp_set_num_threads(options.threads)
     blas = [pool.get("architecture") for pool in threadpool_info() if "faiss" in pool["filepath"]]
@@ -150,6 +164,7 @@ def main() -> None:
     print(f"faiss {faiss.__version__} ({faiss.get_compile_options().strip()}), BLAS {[*filter(None, blas)]}")
     if options.extremes:
         print(*compare_extremes(options.values, options.threads, options.rounds), sep="\n")
+        print(*compare_orders(options.values, options.threads, options.rounds), sep="\n")
         return
     for shape in options.corpus:
         size, depth = map(int, shape.split("x"))

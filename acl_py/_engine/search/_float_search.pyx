@@ -56,6 +56,7 @@ cdef enum:
     FEWEST_DIMENSIONS = 12
     # With fewer queries, making the rows of a pass in floats takes longer than scoring every pair.
     FEWEST_FOR_FLOATS = 4
+    USUAL_SURVIVORS = 30      # beyond two for each hit
     NANOSECONDS_PER_ITEM = 3000  # of a pass over rows
 
 cdef double SUMMARY_NANOSECONDS = 1.0  # for each value
@@ -232,7 +233,7 @@ cdef Status _search_group(const FloatSearch* search, bint in_floats, int threads
     group.survivors.summaries = <Query*>(group.values + queries * corpus.frame.depth)
     group.rows = <char*>(group.survivors.summaries + queries)
 
-    cdef double finishing = (2 * search.k + 4) * _time_for_row(corpus, SCORE_NANOSECONDS)
+    cdef double finishing = (2 * search.k + USUAL_SURVIVORS) * _time_for_row(corpus, SCORE_NANOSECONDS)
     cdef Status status = _for_each_row(_summarise_query, &group, queries, _time_for_row(corpus, SUMMARY_NANOSECONDS),
                                        corpus, threads)
     if status == OK:

@@ -50,18 +50,25 @@ cdef enum:
     LONGEST_LINE = 256  # of sums that are screened at a time
     # Text embeddings leave about 2 k + 30 survivors, which must fit with room to spare.
     ROOM_PER_HIT = 4
-    LEAST_ROOM = 128
+    SPARE_ROOM = 128
+    VECTORS_PER_SPARE = 32  # A small corpus gets less, so that it shows in time if too many survive.
     LEAST_GROWTH = 4    # of a list, before it is full again
     VALUES_PER_POLL = 1 << 20
     # What a pair costs, as a multiple of its 8-bit product.
     FLOAT_PASS_COST = 3
-    EXACT_SCORE_COST = 20
+    EXACT_SCORE_COST = 25
     PATIENCE = 512      # It never gives up before floats would have spared the scores of one in this many pairs.
+
+# How a thread's share of the pass is going.
+cdef struct Tally:
+    double pairs
+    double stranded  # They were waiting when a query's room ran out, so most will have to be scored.
+    double scored
+    double needless  # These were scored, but a pass in floats would have ruled them out.
 
 # One thread's state. Its spare bytes follow it.
 cdef struct Screener:
-    double pairs_seen
-    double needless_scores  # those that a pass in floats would have spared
+    Tally tally
     float[LONGEST_LINE + ACL_MERGE_OVERREAD] bars
     float[LONGEST_LINE + ACL_MERGE_OVERREAD] estimates
     uint16_t[LONGEST_LINE] found
@@ -89,7 +96,8 @@ cdef inline bint _survives(Hit candidate, Hit cut) noexcept nogil:
 
 cdef inline Py_ssize_t _waiting_room(Py_ssize_t k, Py_ssize_t vectors) noexcept nogil:
     """Without a k the cut never rises, so there is nothing to wait for."""
-    return min(ROOM_PER_HIT * k + LEAST_ROOM, vectors + 1) if k else 0
+    cdef Py_ssize_t spare = min(vectors // VECTORS_PER_SPARE + 2 * LEAST_GROWTH, <Py_ssize_t>SPARE_ROOM)
+    return min(ROOM_PER_HIT * k + spare, vectors + 1) if k else 0
 
 
 cdef Py_ssize_t survivors_query_size(Py_ssize_t k, Py_ssize_t vectors) noexcept nogil:
@@ -137,8 +145,7 @@ cdef Status _begin(Sink* sink, int threads) noexcept nogil:
     if not survivors.memory:
         return NO_MEMORY
     for thread in range(threads):
-        _screener(survivors, thread).pairs_seen = 0
-        _screener(survivors, thread).needless_scores = 0
+        _screener(survivors, thread).tally = Tally(0, 0, 0, 0)
     survivors.candidates = <Candidates*>_screener(survivors, threads)
     cdef Hit* hits = <Hit*>(survivors.candidates + queries)
     survivors.bars = <Bar*>(hits + queries * room)
@@ -176,10 +183,11 @@ cdef Status _score_at_once(const Survivors* survivors, Screener* screener, Py_ss
     cdef Hit cut = read_cut(scored)
     cdef bint is_kept = True
     cdef float doubt, shortfall
+    screener.tally.scored += 1
     if not is_worse(cut, hit):
         doubt = float_of_key(_highest(candidate)) - float_of_key(_lowest(candidate))
         shortfall = float_of_key(cut.key) - float_of_key(hit.key)
-        screener.needless_scores += shortfall > doubt * float_pass_share(&survivors.corpus.frame)
+        screener.tally.needless += shortfall > doubt * float_pass_share(&survivors.corpus.frame)
         return OK
     lock(scored, survivors.threads)
     if not survivors.k:
@@ -216,18 +224,19 @@ cdef void _prune(const Survivors* survivors, Py_ssize_t query) noexcept nogil:
     candidates.waiting_count = _drop_ruled_out(candidates.waiting, candidates.waiting_count, candidates.scored.cut)
 
 
-cdef void _make_room(const Survivors* survivors, Py_ssize_t query) noexcept nogil:
+cdef void _make_room(const Survivors* survivors, Tally* tally, Py_ssize_t query) noexcept nogil:
     """If pruning frees too little, no more may wait."""
     cdef Candidates* candidates = survivors.candidates + query
     cdef bint was_out_of_room = candidates.waiting_count == survivors.waiting_room
     _prune(survivors, query)
     if was_out_of_room and 4 * candidates.waiting_count >= 3 * survivors.waiting_room:
         publish(&candidates.waiting_limit, 0)
+        tally.stranded += candidates.waiting_count
     else:
         publish(&candidates.waiting_limit, _next_limit(survivors, max(candidates.waiting_count, survivors.k)))
 
 
-cdef inline bint _waits(const Survivors* survivors, Py_ssize_t query, Hit candidate) noexcept nogil:
+cdef inline bint _waits(const Survivors* survivors, Tally* tally, Py_ssize_t query, Hit candidate) noexcept nogil:
     """Add it to those that wait, if any more may."""
     cdef Candidates* candidates = survivors.candidates + query
     if not peek(&candidates.waiting_limit):
@@ -238,7 +247,7 @@ cdef inline bint _waits(const Survivors* survivors, Py_ssize_t query, Hit candid
         candidates.waiting[candidates.waiting_count] = candidate
         candidates.waiting_count += 1
         if candidates.waiting_count == candidates.waiting_limit:
-            _make_room(survivors, query)
+            _make_room(survivors, tally, query)
     unlock(&candidates.scored)
     return may_wait
 
@@ -249,7 +258,9 @@ cdef inline Status _admit(const Survivors* survivors, Screener* screener, Py_ssi
     cdef float error = survivors.factors[ERROR * survivors.factor_stride + query]
     cdef int32_t lowest = lowest_key(survivors.corpus, index, summary, error, estimate)
     cdef Hit candidate = Hit(_pair_of(lowest, highest_key(summary, estimate)), index)
-    if not _survives(candidate, read_cut(&survivors.candidates[query].scored)) or _waits(survivors, query, candidate):
+    if not _survives(candidate, read_cut(&survivors.candidates[query].scored)):
+        return OK
+    if _waits(survivors, &screener.tally, query, candidate):
         return OK
     return _score_at_once(survivors, screener, query, candidate)
 
@@ -313,13 +324,15 @@ cdef Status _take_rows(const Survivors* survivors, Screener* screener, const Til
     return status
 
 
-cdef inline bint _floats_would_be_quicker(const Survivors* survivors, const Screener* screener) noexcept nogil:
+cdef inline bint _floats_would_be_quicker(const Survivors* survivors, const Tally* tally) noexcept nogil:
     """Whether starting again in floats would beat going on at this rate."""
     cdef double pairs = <double>survivors.queries * survivors.corpus.vectors.rows / survivors.threads
-    if screener.needless_scores * PATIENCE <= pairs:
+    if tally.needless * PATIENCE <= pairs:
         return False
-    cdef double cost = 1 + EXACT_SCORE_COST * screener.needless_scores / screener.pairs_seen
-    return (pairs - screener.pairs_seen) * cost > pairs * FLOAT_PASS_COST
+    cdef double needless = tally.needless * (1 + tally.stranded / tally.scored)
+    cdef double pairs_left = pairs - tally.pairs
+    cdef double scores_left = needless * pairs / tally.pairs - tally.needless
+    return pairs_left + EXACT_SCORE_COST * scores_left > FLOAT_PASS_COST * pairs
 
 
 cdef Status _take(Sink* sink, const Tile* tile, int thread_id) noexcept nogil:
@@ -331,8 +344,8 @@ cdef Status _take(Sink* sink, const Tile* tile, int thread_id) noexcept nogil:
         status = _take_dense_column(survivors, screener, tile)
     else:
         status = _take_rows(survivors, screener, tile)
-    screener.pairs_seen += tile.rows * tile.cols
-    if status == OK and survivors.may_give_up and _floats_would_be_quicker(survivors, screener):
+    screener.tally.pairs += tile.rows * tile.cols
+    if status == OK and survivors.may_give_up and _floats_would_be_quicker(survivors, &screener.tally):
         return ABORTED
     return status
 
