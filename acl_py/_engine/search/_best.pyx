@@ -2,7 +2,7 @@
 candidates that may enter its shortlist are scored exactly."""
 
 from libc.math cimport INFINITY, fabsf, isnan
-from libc.stdint cimport int32_t, int64_t, uint16_t
+from libc.stdint cimport INT32_MIN, int32_t, int64_t, uint16_t
 from libc.string cimport memcpy, memset
 
 from acl_py._engine._product cimport Tile, View
@@ -13,6 +13,7 @@ from acl_py._engine.search._scores cimport (
     L2,
     SCALED_DOT,
     bar_of,
+    bits_in_order,
     key_of_float,
     key_of_norms,
     needs_norms,
@@ -53,7 +54,6 @@ cdef enum:
     UNKNOWN = -1
     LARGEST_POOLED = 1 << 20  # for each thread. The pool saves faulting memory in, but keeps it for good.
     GUESSED_AMONG = 256  # vectors; a power of two
-    GUESS_LANES = 16
 
 # One thread's state.
 cdef struct Sifter:
@@ -93,6 +93,8 @@ cdef Status _begin(Sink* sink, int threads) noexcept nogil:
     cdef Py_ssize_t queries = search.queries.count
     cdef Py_ssize_t flags_size = round_up(threads, 128)
     cdef Py_ssize_t sifters_size = threads * round_up(sizeof(Sifter), 128)
+    # If k is the whole corpus, no cut could rule anything out.
+    cdef Py_ssize_t first_limit = search.k if search.k < search.corpus.count else best.room
     cdef Py_ssize_t query
     if queries * best_query_size(search) > 2.0 ** 60:
         return NO_MEMORY
@@ -108,7 +110,7 @@ cdef Status _begin(Sink* sink, int threads) noexcept nogil:
     best.query_squares = <int64_t*>(hits + queries * best.room)
     best.bars = <Bar*>(best.query_squares + queries)
     for query in range(queries):
-        best.shortlists[query] = empty_shortlist(hits + query * best.room, search.k)
+        best.shortlists[query] = empty_shortlist(hits + query * best.room, first_limit)
         best.query_squares[query] = UNKNOWN if needs_norms(search.metric) else 0
         set_bar(best.bars + query, -INFINITY)
     return OK
@@ -218,10 +220,12 @@ cdef inline Hit _hit_of(const Best* best, const Sifter* sifter, Py_ssize_t query
 cdef inline void _add(const Best* best, Py_ssize_t query, const Hit* hits, Py_ssize_t count) noexcept nogil:
     cdef Shortlist* shortlist = best.shortlists + query
     cdef bint has_new_cut = False
+    cdef Py_ssize_t k = best.search.k
+    cdef Py_ssize_t room = best.room
     cdef Py_ssize_t i
     lock(shortlist, best.threads)
     for i in range(count):
-        has_new_cut |= add_hit(shortlist, hits[i], best.search.k, best.room)
+        has_new_cut |= add_hit(shortlist, hits[i], k, room)
     if has_new_cut:
         set_bar(best.bars + query, bar_of(best.search.metric, shortlist.cut.key, _query_square(best, query)))
     unlock(shortlist)
@@ -248,31 +252,21 @@ cdef void _offer_all(const Best* best, Sifter* sifter, const Tile* tile, bint ro
 
 cdef inline Py_ssize_t _guess_best(const int32_t* dots, const float* terms, Py_ssize_t count,
                                    acl_test test) noexcept nogil:
-    """Where the best dot product seems to be, or -1. Each merit carries its place in its lowest bits, so that a plain
-    maximum finds both. The lanes let the loop be vectorised."""
-    cdef float[GUESS_LANES] best
-    cdef float merit
+    """Where the best dot product seems to be. Each merit becomes an integer with its place in its lowest bits, so that
+    a plain maximum finds both, and the loop is vectorised."""
+    cdef int32_t best = INT32_MIN
     cdef int32_t bits
-    cdef int block, lane, place
-    for lane in range(GUESS_LANES):
-        best[lane] = -INFINITY
-    for block in range(min(count, <Py_ssize_t>GUESSED_AMONG) // GUESS_LANES):
-        for lane in range(GUESS_LANES):
-            place = block * GUESS_LANES + lane
-            merit = <float>dots[place]
-            if test == ACL_TEST_SQUARED:
-                merit = merit * fabsf(merit) / terms[place]
-            else:
-                merit = merit + terms[place] if test == ACL_TEST_PLUS else merit * terms[place]
-            memcpy(&bits, &merit, 4)
-            bits = bits & -GUESSED_AMONG | place
-            memcpy(&merit, &bits, 4)
-            best[lane] = merit if merit > best[lane] else best[lane]
-    merit = -INFINITY
-    for lane in range(GUESS_LANES):
-        merit = best[lane] if best[lane] > merit else merit
-    memcpy(&bits, &merit, 4)
-    return bits & (GUESSED_AMONG - 1) if merit > -INFINITY else -1
+    cdef float merit
+    cdef int place
+    for place in range(<int>min(count, <Py_ssize_t>GUESSED_AMONG)):
+        merit = <float>dots[place]
+        if test == ACL_TEST_SQUARED:
+            merit = merit * fabsf(merit) / terms[place]
+        else:
+            merit = merit + terms[place] if test == ACL_TEST_PLUS else merit * terms[place]
+        memcpy(&bits, &merit, 4)
+        best = max(best, bits_in_order(bits) & -GUESSED_AMONG | place)
+    return best & (GUESSED_AMONG - 1)
 
 
 cdef void _offer_guesses(const Best* best, Sifter* sifter, const Tile* tile) noexcept nogil:
@@ -291,7 +285,7 @@ cdef void _offer_guesses(const Best* best, Sifter* sifter, const Tile* tile) noe
             col = _guess_best(dots, terms, tile.cols, ACL_TEST_PLUS)
         else:
             col = _guess_best(dots, terms, tile.cols, ACL_TEST_TIMES)
-        if col >= 0:
+        if not isnan(terms[col]):
             _offer(best, sifter, tile.first_row + row, tile.first_col + col, dots[col])
             copy_bars(best.bars + tile.first_row + row, 1, sifter.bars + row)
 

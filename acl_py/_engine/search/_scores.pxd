@@ -18,20 +18,20 @@ cdef inline bint needs_norms(Metric metric) noexcept nogil:
     return metric == COSINE or metric == L2
 
 
-cdef inline int32_t _in_order(int32_t bits) noexcept nogil:
+cdef inline int32_t bits_in_order(int32_t bits) noexcept nogil:
     """From a float's bits to an integer in the same order, and back."""
-    return bits ^ (INT32_MAX if bits < 0 else 0)
+    return bits ^ (bits >> 31 & INT32_MAX)
 
 
 cdef inline int64_t key_of_float(float score) noexcept nogil:
     cdef int32_t bits
     score += <float>0  # This turns -0.0 into 0.0, with which it ties.
     memcpy(&bits, &score, 4)
-    return _in_order(bits)
+    return bits_in_order(bits)
 
 
 cdef inline float float_of_key(int64_t key) noexcept nogil:
-    cdef int32_t bits = _in_order(<int32_t>key)
+    cdef int32_t bits = bits_in_order(<int32_t>key)
     cdef float score
     memcpy(&score, &bits, 4)
     return score

@@ -53,9 +53,9 @@ cdef inline double sharing_nanoseconds(Py_ssize_t k, int threads) noexcept nogil
     return ADDED_PER_HIT * machine().rates.keep_hit * k / (threads or default_threads())
 
 
-cdef inline Shortlist empty_shortlist(Hit* hits, Py_ssize_t k) noexcept nogil:
-    """It is first full at k hits, since there is no cut until then."""
-    return Shortlist(lock=0, cut=Hit(INT64_MIN, INT64_MAX), hits=hits, count=0, limit=k)
+cdef inline Shortlist empty_shortlist(Hit* hits, Py_ssize_t limit) noexcept nogil:
+    """There is no cut until it is first full, which may be as soon as it has k hits."""
+    return Shortlist(lock=0, cut=Hit(INT64_MIN, INT64_MAX), hits=hits, count=0, limit=limit)
 
 
 cdef inline void lock(Shortlist* shortlist, int threads) noexcept nogil:
