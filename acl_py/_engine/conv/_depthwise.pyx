@@ -62,6 +62,7 @@ cdef enum:
     BLOCK_CHANNELS = 256  # The last block also takes those that are left over, so that none is too narrow for a step.
     TILE_SUMS = 3072      # A tile's sums and its patches stay in L1.
     PARTS_PER_THREAD = 6
+    STEPS_PER_TAP = 4     # Widening, zipping and multiplying a tap take about this many of a small product's steps.
 
 cdef enum:  # the dimensions of the window
     PIXELS, BLOCKS, IMAGES, DIMENSIONS
@@ -246,7 +247,8 @@ cdef inline bint _reads_x_in_place(const Convolution* conv) noexcept nogil:
 cdef double _nanoseconds(const Depthwise* job) noexcept nogil:
     cdef const Convolution* conv = &job.conv
     cdef const Rates* rates = &machine().rates
-    cdef double each = patch_size(conv.filters) * rates.small_step / step_channels(conv.filters) + rates.merge_output
+    cdef double step = patch_size(conv.filters) * STEPS_PER_TAP * rates.small_step
+    cdef double each = step / step_channels(conv.filters) + rates.merge_output
     return each * conv.images * pixels_out(conv) * max(conv.filters.outputs, step_channels(conv.filters))
 
 
