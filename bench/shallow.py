@@ -11,7 +11,7 @@ from statistics import geometric_mean, median
 
 import numpy as np
 from conv import Shape, check, mobilenet_v2, problem_of, resnet_50
-from interleave import interleave, median_ratio
+from interleave import Run, interleave, median_ratio
 from peers import convolutions
 from peers.convolutions import Problem
 from peers.layers import Layer
@@ -46,7 +46,7 @@ def compare(shape: Shape, threads: int, rounds: int) -> tuple[float, float]:
         threads=threads,
     )
     peers = {name: prepare(problem, threads) for name, prepare in PEERS.items()}
-    runs = {"ours": ours, **{name: peer.run for name, peer in peers.items()}}
+    runs: dict[str, Run] = {"ours": ours, **{name: peer.run for name, peer in peers.items()}}
     times = interleave(runs, rounds, threads > 1, burst=0.003)
     check(problem, out)
     speeds = {name: median_ratio(times[name], times["ours"]) for name in peers}
