@@ -38,13 +38,13 @@ def photographs(repository: str, options: argparse.Namespace) -> list[Tensor]:
     if len(options.photographs) < 2:
         sys.exit(f"{repository} needs two --photographs or more")
     squares = [ImageOps.fit(Image.open(path).convert("RGB"), (224, 224)) for path in options.photographs]
-    pixels = (torch.from_numpy(np.stack(squares)) / 255 - IMAGENET_MEAN) / IMAGENET_DEVIATION
+    pixels = (torch.from_numpy(np.array(squares)) / 255 - IMAGENET_MEAN) / IMAGENET_DEVIATION
     return list(pixels.movedim(-1, 1).contiguous().split(1))
 
 
 def speech(repository: str, options: argparse.Namespace) -> list[Tensor]:
-    from scipy.io import wavfile  # type: ignore[import-untyped]
-    from scipy.signal import resample_poly  # type: ignore[import-untyped]
+    from scipy.io import wavfile
+    from scipy.signal import resample_poly
 
     if not options.speech:
         sys.exit(f"{repository} needs --speech")

@@ -44,4 +44,4 @@ def _is_exporting() -> bool:
 
 
 def graph_may_outlive_model() -> bool:
-    return _is_exporting() or is_tracing()
+    return bool(_is_exporting() or is_tracing())
