@@ -16,8 +16,6 @@ from transformers import AutoModelForCausalLM, AutoModelForSequenceClassificatio
 from acl_py.text import Decoder, Encoder
 
 MEAN_COSINE, LEAST_COSINE, MOST_LOGIT_ERROR, MOST_DIVERGENCE = 0.999, 0.997, 0.3, 0.004
-# On a few texts of one word, this model magnifies the rounding of any of its first layers a hundredfold.
-XLM_R, LEAST_COSINE_OF_XLM_R = "FacebookAI/xlm-roberta-base", 0.99
 # Rounding shows most in the shortest texts, where there are few tokens to average over.
 SHORT_TEXTS = ["Thanks!", "thank you", "no", "Zürich", "photosynthesis", "a", "?", "2024", "Hello", "lol", "dog", ""]
 ODD_TEXTS = ["今日は天気がいいですね。", "Где вокзал?", "def f(x): return x**2  # 😀", " [SEP] <s> and\0spaces \n"]
@@ -30,7 +28,7 @@ EMBEDDERS = [
     DISTILBERT,
     "google-bert/bert-base-cased",
     "FacebookAI/roberta-base",
-    XLM_R,
+    "FacebookAI/xlm-roberta-base",
 ]
 CLASSIFIERS = ["cross-encoder/ms-marco-MiniLM-L6-v2", "distilbert/distilbert-base-uncased-finetuned-sst-2-english"]
 
@@ -45,8 +43,7 @@ def check_embedder(name: str, options: argparse.Namespace) -> bool:
         f"{name}, {encoder.nbytes / 1e6:.0f} MB, {len(texts)} texts: mean cosine {cosines.mean():.5f}, "
         f"lowest {cosines.min():.5f}, for {texts[cosines.argmin()]!r:.20}"
     )
-    least = LEAST_COSINE_OF_XLM_R if name == XLM_R else LEAST_COSINE
-    return bool(cosines.mean() >= MEAN_COSINE and cosines.min() >= least and (lengths - 1).abs().max() < 0.05)
+    return bool(cosines.mean() >= MEAN_COSINE and cosines.min() >= LEAST_COSINE and (lengths - 1).abs().max() < 0.05)
 
 
 def check_classifier(name: str, options: argparse.Namespace) -> bool:
