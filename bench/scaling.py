@@ -89,10 +89,12 @@ class Simulation:
         alone, serial = [], []
         rehearsals: dict[bool, list[list[Pass]]] = {False: [], True: []}
         with on_one_core():
-            threaded()
+            _, plans, _ = traced(threaded)
             for _ in range(rounds):
                 for _ in range(3):
-                    explain(threaded)  # A search's dry call does all the threads' work, which evicts the caller's data.
+                    # A search's dry call does all the threads' work, which evicts the caller's data.
+                    if plans:
+                        explain(threaded)
                     _, passes, after = rehearse(threaded, is_dry=True)
                 serial.append(after + sum(record["alone_before"] for record in passes))
                 call(threads=1)

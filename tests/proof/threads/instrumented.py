@@ -20,7 +20,7 @@ def folder(tmp_path_factory):
     """A package whose modules that work without the GIL are instrumented."""
     folder = tmp_path_factory.mktemp("instrumented")
     planted.plant(shutil.copytree(ROOT / "acl_py", folder / "acl_py"))
-    others = {str(path.relative_to(ROOT)) for path in ROOT.glob("acl_py/_engine/*.pyx")} - set(planted.MODULES)
+    others = {str(path.relative_to(ROOT)) for path in ROOT.glob("acl_py/_engine/**/*.pyx")} - set(planted.MODULES)
     others |= {"acl_py/_ukernels/_isa.pyx", *(f"acl_py/runtime/{name}.pyx" for name in RUNTIME)}
     for root, modules in (folder, planted.MODULES), (ROOT, others):
         build_modules(modules, folder, folder / "objects", root=root, CC=HERE / "cc")
@@ -54,8 +54,9 @@ def explore(folder, workload, threads, depth, bug=""):
     return run(folder, folder / "explorer.so", bug, "explore", workload, threads, depth)
 
 
-def test_there_is_no_race(folder):
-    result = sanitize(folder, "team", "crew", "ring", "take_over", "failure", "passes")
+@pytest.mark.parametrize("workloads", ["team crew ring take_over failure passes", "operators"])
+def test_there_is_no_race(folder, workloads):
+    result = sanitize(folder, *workloads.split())
     assert (result.returncode, result.stderr) == (0, "")
 
 

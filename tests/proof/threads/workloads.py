@@ -13,7 +13,7 @@ import numpy as np
 from oracle import full_range, product
 
 import acl_py
-from acl_py._inspect import explain, set_cache_sizes
+from acl_py._inspect import explain, set_cache_sizes, traced
 from acl_py.functions import GemmInterleaved
 from acl_py.kernels import GemmLowpKernel
 from acl_py.runtime import Scheduler
@@ -85,6 +85,30 @@ def passes(threads):
 
     def call():
         assert (layer(x, threads=threads) == expected).all(), "wrong result"
+
+    return call
+
+
+def operators(threads):
+    """Searches share a shortlist for each query, and one query's attention joins the pages of several threads."""
+    rng = np.random.default_rng(0)
+    vectors, (q, k) = rng.standard_normal((700, 32), "f4"), (rng.standard_normal((1, n, 16), "f4") for n in (1, 900))
+    corpus, images = full_range(rng, (2000, 32), np.int8), full_range(rng, (1, 12, 12, 8), np.uint8)
+    index, filters = acl_py.Index(vectors), acl_py.pack_filters(full_range(rng, (16, 3, 3, 8), np.int8))
+
+    def run(threads):
+        return [
+            *acl_py.topk(corpus[:5], corpus, 4, threads=threads),
+            *index.search(vectors[:5], 4, threads=threads),
+            acl_py.attention(q, k, k, threads=threads),
+            acl_py.conv(images, filters, padding=1, threads=threads),
+        ]
+
+    expected, plans = run(1), traced(run, threads)[1]
+    assert len(plans) >= 3 and all(plan.threads > 1 for plan in plans), plans
+
+    def call():
+        assert all(map(np.array_equal, run(threads), expected)), "wrong result"
 
     return call
 
