@@ -1,6 +1,6 @@
 """Checks that `conv` gives ONNX Runtime's bytes in every layer of a real ResNet-50, which its own tools quantized.
 
-The weights are uint8, because without VNNI its kernel for int8 weights saturates. It times nothing.
+It times nothing.
 """
 
 import io
@@ -50,9 +50,20 @@ def quantized_resnet() -> onnx.ModelProto:
             quant_format=quantization.QuantFormat.QOperator,
             per_channel=True,
             activation_type=quantization.QuantType.QUInt8,
-            weight_type=quantization.QuantType.QUInt8,
+            weight_type=quantization.QuantType.QInt8,
+            # A dead filter's tiny scale would put its bias at the end of int32, where ONNX Runtime wraps and we raise.
+            extra_options={"MinimumRealRange": 1e-3},
         )
         return onnx.load(path)
+
+
+def make_weights_unsigned(model: onnx.ModelProto, nodes: list[onnx.NodeProto]) -> None:
+    """Without VNNI, ONNX Runtime's sums saturate with int8 weights, and its quantizer gives no others per channel."""
+    weights_and_zero_points = {name for node in nodes for name in (node.input[3], node.input[5])}
+    for tensor in model.graph.initializer:
+        if tensor.name in weights_and_zero_points:
+            unsigned = onnx.numpy_helper.to_array(tensor).view(np.uint8) ^ 128
+            tensor.CopyFrom(onnx.numpy_helper.from_array(unsigned, tensor.name))
 
 
 def run_keeping(model: onnx.ModelProto, names: list[str]) -> Tensors:
@@ -82,6 +93,7 @@ def qlinear_conv(node: onnx.NodeProto, tensors: Tensors) -> NDArray[Any]:
 def main() -> None:
     model = quantized_resnet()
     nodes = [node for node in model.graph.node if node.op_type == "QLinearConv"]
+    make_weights_unsigned(model, nodes)
     tensors = run_keeping(model, sorted({name for node in nodes for name in (node.input[0], node.output[0])}))
     wrong = [node.name for node in nodes if not np.array_equal(qlinear_conv(node, tensors), tensors[node.output[0]])]
     if wrong or not nodes:
