@@ -38,7 +38,7 @@ def planted(native, tmp_path_factory):
     build = Build(tmp_path_factory.mktemp("planted"))
     shutil.copytree(native.lib, build.lib)
     [module] = build.lib.rglob("_isa.*.so")
-    objects = [path for path in native.folder.rglob("*.o") if path.stem != "registry"]
+    objects = [path for path in (native.folder / "objects").rglob("*.o") if path.stem != "registry"]
     link = shlex.split(sysconfig.get_config_var("LDSHARED"))
     run(*link, "-fPIC", f"-I{UKERNELS}", HERE / "planted_registry.c", *objects, "-o", module)
     return build
