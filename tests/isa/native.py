@@ -57,6 +57,6 @@ def test_wrong_kernels_give_way_with_a_warning_each(planted):
 
 
 def test_a_forced_isa_checks_itself_too(planted):
-    current, _, _, messages = json.loads(planted.python("-c", REPORT_CHOICE, ACL_PY_ISA="bad-blocks"))
+    current, _, _, messages = json.loads(planted.python("-c", REPORT_CHOICE, ACL_PY_ISA="bad-softmax"))
     assert current == "sound"
-    assert len(messages) == 1 and "bad-blocks" in messages[0]
+    assert len(messages) == 1 and "bad-softmax" in messages[0]
