@@ -1,11 +1,9 @@
 """The package, cross-built for AArch64, under qemu. Run by .ci/emulated."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 from arm_machines import python_under, qemu
 from builds import assert_harness_passes
-from machines import assert_chooses_and_agrees, assert_core_tests_pass
+from machines import CORE_TESTS, INTEGER_TESTS, assert_chooses_and_agrees, assert_core_tests_pass
 
 # The ISAs for which each processor is the oldest here. It must choose the first.
 CPUS = {"max": ["i8mm"], "neoverse-n1": ["dotprod"], "cortex-a53": ["neon", "portable"]}
@@ -22,8 +20,8 @@ def test_the_best_isa_is_chosen_and_gives_the_same_bits(arm, cpu):
 
 
 @pytest.mark.timeout(900)
-def test_core_tests_pass_on_each_cpu(arm):
-    # A process that starts while a script is being written holds it open, and then it cannot be run.
-    pythons = [python_under(arm, qemu(cpu)) for cpu in CPUS]
-    with ThreadPoolExecutor(len(CPUS)) as pool:
-        list(pool.map(assert_core_tests_pass, pythons, [isas[0] for isas in CPUS.values()]))
+@pytest.mark.parametrize("cpu", CPUS)
+def test_core_tests_pass(arm, cpu):
+    """The ISAs share their float kernel and vector loops, so only the oldest runs those tests."""
+    isa = CPUS[cpu][0]
+    assert_core_tests_pass(python_under(arm, qemu(cpu)), isa, CORE_TESTS if isa == "neon" else INTEGER_TESTS)

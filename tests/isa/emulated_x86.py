@@ -42,7 +42,8 @@ def test_nehalem_falls_back_and_gives_the_same_bits():
 
 
 def test_core_tests_pass_on_nehalem():
-    assert_core_tests_pass(python_on("Nehalem"), "portable")
+    """The portable kernels are tested natively. This looks for newer instructions on every route to them."""
+    assert_core_tests_pass(python_on("Nehalem"), "portable", [HERE.parent / "test_small_cases.py"])
 
 
 @pytest.mark.parametrize(("cpu", "isa"), [("Haswell", "avx2"), ("Haswell,-xsave", "portable")])

@@ -5,8 +5,9 @@ import sys
 
 from builds import HERE, ROOT, run
 
-CORE_TESTS = [ROOT / "tests" / f"test_{name}.py" for name in ["matmul", "gemm", "stages", "pack", "small_cases"]]
-CORE_TESTS += [ROOT / "tests" / "operators" / "test_cache.py"]
+# The first are those of the integer kernels. The rest of the core is mostly float kernels and vector loops.
+INTEGER_TESTS = [ROOT / "tests" / name for name in ["test_matmul.py", "test_pack.py", "operators/test_cache.py"]]
+CORE_TESTS = [*INTEGER_TESTS, *(ROOT / "tests" / f"test_{name}.py" for name in ["gemm", "stages", "small_cases"])]
 LAYOUT_TEST = f"{ROOT}/tests/layouts/test_random_layouts.py::test_layouts_change_no_result_and_no_other_byte"
 LAYOUT_CASES = [
     "matmul",
@@ -40,9 +41,9 @@ def report_of_tests(python, isa, *arguments):
     return python("-m", "pytest", *options, *arguments, ACL_PY_ISA=isa, PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
 
 
-def assert_core_tests_pass(python, isa):
+def assert_core_tests_pass(python, isa, files=CORE_TESTS):
     """Runs those that depend on the ISA. The machine's slower ISAs are left to the machines that choose them."""
-    assert f"[{isa}] PASSED" in report_of_tests(python, isa, "-k", isa, *CORE_TESTS)
+    assert f"[{isa}] PASSED" in report_of_tests(python, isa, "-k", isa, *files)
 
 
 def with_unit_forced(python):

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,6 +7,7 @@ from acl_py.functions._index._frame import Frame
 
 class NotFiniteError(ValueError): ...
 
+@final
 class Summary:
     def __new__(cls, vectors: NDArray[Any], metric: str, frame: Frame) -> Summary: ...
     @property

@@ -44,6 +44,7 @@ cdef int _raise_for(Status status) except -1:
     return raise_for(status)
 
 
+@cython.final
 @cython.auto_pickle(False)
 cdef class Summary:
     cdef Corpus corpus
