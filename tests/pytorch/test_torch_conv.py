@@ -2,10 +2,12 @@
 
 import copy
 import io
+import json
 import pickle
 
 import pytest
 from small_models import needs_transformers_5, nn, torch, transformers
+from support import TESTS
 
 from acl_py.torch import Config, load, quantize_, save
 
@@ -175,3 +177,15 @@ def test_whole_models_go_through_transformers(build, tmp_path):
     for path in "model", "quantized":
         assert torch.equal(load(build()[0], tmp_path / path)(x)[0], model(x)[0])
         assert torch.equal(load(loaded, tmp_path / path)(x)[0], model(x)[0])
+
+
+def stored_model():
+    return nn.Sequential(nn.Conv2d(8, 4, (3, 2), padding=1), nn.Conv2d(4, 2, 1, stride=2), nn.Flatten(0))
+
+
+def test_saved_convolutions_load_in_every_release(tmp_path):
+    """Never write this file again: users hold files like it."""
+    stored = json.loads((TESTS / "pytorch/stored_convolutions.json").read_text())
+    (tmp_path / "model").write_bytes(bytes.fromhex(stored["file"]))
+    x = torch.arange(48.0).reshape(1, 8, 3, 2) % 7 - 3
+    assert load(stored_model(), tmp_path / "model")(x).tolist() == stored["result"]
