@@ -56,7 +56,7 @@ def test_bad_calls_are_refused(later, rng):
         ((q[:3], k, v, out[:3]), {}, ACL.BAD_HEADS),
         ((q, k, v[:, :4], out), {}, ACL.BAD_HEADS),
         ((q, k, v, out[:, :2]), {}, ACL.BAD_HEADS),
-        ((q, k, v, out.astype(np.int32)), {}, ACL.BAD_OUT),
+        ((q, k, v, out.view(np.int32)), {}, ACL.BAD_OUT),
         ((q, k, v, np.broadcast_to(out[0], out.shape)), {}, ACL.BAD_OUT),
         ((q, k, v, q), {}, ACL.BAD_OVERLAP),
         ((q, k, v, out), {"mask": out[..., :1]}, ACL.BAD_OVERLAP),

@@ -1,6 +1,7 @@
 """The checks that the whole package must pass on each emulated machine."""
 
 import functools
+import re
 import sys
 
 from builds import HERE, ROOT, run
@@ -43,7 +44,7 @@ def report_of_tests(python, isa, *arguments):
 
 def assert_core_tests_pass(python, isa, files=CORE_TESTS):
     """Runs those that depend on the ISA. The machine's slower ISAs are left to the machines that choose them."""
-    assert f"[{isa}] PASSED" in report_of_tests(python, isa, "-k", isa, *files)
+    assert re.search(rf"\[{isa}\b.*\] PASSED", report_of_tests(python, isa, "-k", isa, *files))
 
 
 def with_unit_forced(python):
