@@ -76,7 +76,8 @@ def requantize(x, scale=None, zero_point=0, dtype=np.int8, rounding="onnx", clam
 def fused(a, b, c):
     """float32 a * b + c with one rounding: in float64, rounded to odd, and from there."""
     with np.errstate(all="ignore"):
-        product, c = np.broadcast_arrays(np.asarray(a, np.float64) * b, np.asarray(c, np.float64))
+        a, b, c = np.broadcast_arrays(*(np.asarray(each, np.float64) for each in (a, b, c)))
+        product = a * b
         total = np.asarray(product + c)
         kept = total - product
         error = (product - (total - kept)) + (c - kept)

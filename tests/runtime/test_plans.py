@@ -5,7 +5,6 @@ import os
 import numpy as np
 import pytest
 from routes import every_cache_size
-from support import MATRIX_ISAS
 
 import acl_py
 from acl_py._inspect import plans_for, set_cache_sizes
@@ -85,10 +84,13 @@ def test_scratch_is_bounded_for_each_thread(isa, name):
 @pytest.mark.parametrize("name", ["packed", "plain", "large plain", "symmetric", "few batches", "deep", "dot", "layer"])
 def test_every_thread_gets_work_and_the_model_sees_little_waste(isa, name):
     """The model's time is no measurement. It shows here that the search finds a good split for any count."""
-    if isa in MATRIX_ISAS:
-        pytest.skip("a matrix unit is so fast that these products could not keep 128 threads busy")
+    if isa == "sme":
+        pytest.skip("its threads share a few units, which the model counts against them")
     plans = plans_for(THREADS, *CALLS[name]())
-    for threads, plan in zip(THREADS, plans, strict=True):
+    # With a fast kernel, the largest teams would get too little to be worth their passes.
+    most_threads = min(int(plans[0].seconds / 100e-6), len(THREADS))
+    assert most_threads >= 8
+    for threads, plan in zip(THREADS[:most_threads], plans, strict=False):
         assert np.prod(plan.parts) * plan.slices >= 0.8 * threads
         assert plans[0].seconds / threads > 0.5 * plan.seconds
 
