@@ -6,6 +6,9 @@ from acl_py.runtime._status cimport Status
 from acl_py.runtime._window cimport Extent
 
 
+cdef enum:
+    APART = 128  # Each thread's memory is a multiple of this, so that threads never share a pair of cache lines.
+
 cdef struct Options:
     int threads  # or DEFAULT_THREADS
     bint polls_signals

@@ -17,6 +17,7 @@ from acl_py._engine._small cimport multiply_small
 from acl_py._engine._worker cimport go_to_batch, go_to_slice, worker_init
 from acl_py._ukernels._isa cimport machine
 from acl_py.runtime._crew cimport Crew, crew_dismiss, crew_fail, crew_hire, threads_worth
+from acl_py.runtime._durations cimport POLLS_MICROSECONDS, RELEASES_GIL_MICROSECONDS
 from acl_py.runtime._integers cimport round_up
 from acl_py.runtime._memory cimport pool_return, pool_take
 from acl_py.runtime._scheduler cimport DYNAMIC, schedule_split, schedule_window
@@ -24,11 +25,6 @@ from acl_py.runtime._status cimport NO_MEMORY, OK
 from acl_py.runtime._threads cimport default_threads
 from acl_py.runtime._window cimport Span
 
-
-cdef enum:
-    RELEASES_GIL_NANOSECONDS = 2000  # For less it is not worth it, since taking the GIL back can cost milliseconds.
-    POLLS_NANOSECONDS = 200_000      # A shorter product ends before anyone could wait for Ctrl-C.
-    APART = 128                      # Threads never share a pair of cache lines.
 
 # One call's product on its way through the engine.
 cdef struct Execution:
@@ -198,14 +194,14 @@ cdef void _plan_for_one_thread(Execution* execution, Product* product, const Opt
 
 cdef Status _execute(Execution* execution) noexcept nogil:
     cdef const Options* options = execution.options
-    cdef double nanoseconds = execution.plan.nanoseconds
+    cdef double microseconds = execution.plan.nanoseconds / 1000
     cdef int threads
     if _insists_on_ring(execution):
         threads = options.threads or default_threads()
     else:
-        threads = threads_worth(nanoseconds / 1000, options.threads)
+        threads = threads_worth(microseconds, options.threads)
         threads = threads_for_method(execution.plan.method, execution.plan.isa, threads)
-    crew_hire(&execution.crew, threads, options.polls_signals and nanoseconds > POLLS_NANOSECONDS)
+    crew_hire(&execution.crew, threads, options.polls_signals and microseconds > POLLS_MICROSECONDS)
     if execution.crew.size > 1:
         make_plan(&execution.plan, execution.product, &options.wishes, machine(), execution.crew.size)
     cdef Status status = OK
@@ -234,7 +230,7 @@ cdef Status run_releasing_gil(Product* product, const Options* options) noexcept
     if _is_empty(product):
         return OK
     _plan_for_one_thread(&execution, product, options)
-    if execution.plan.nanoseconds < RELEASES_GIL_NANOSECONDS and options.wishes.route != RING:
+    if execution.plan.nanoseconds < 1000 * RELEASES_GIL_MICROSECONDS and options.wishes.route != RING:
         return _execute(&execution)
     with nogil:
         return _execute(&execution)

@@ -24,6 +24,7 @@ from acl_py._engine._product cimport (
     int_at,
     neutral_view,
 )
+from acl_py._engine._run cimport APART
 from acl_py._engine._scratch cimport padded
 from acl_py._engine.conv._convolution cimport (
     Run,
@@ -38,7 +39,7 @@ from acl_py._engine.conv._convolution cimport (
     tap_step,
     use_contiguous_x,
 )
-from acl_py._engine.conv._passes cimport APART, hire_for, schedule_pixels, take_memory
+from acl_py._engine.conv._passes cimport hire_for, schedule_pixels, take_memory
 from acl_py._engine.conv._tap_weights cimport make_tap_weights, step_channels, tap_weights_size, weights_per_step
 from acl_py._ukernels._contract cimport acl_loops, acl_source
 from acl_py._ukernels._depthwise cimport (

@@ -2,6 +2,7 @@
 from acl_py._engine._run cimport Options
 from acl_py._engine.conv._convolution cimport Convolution, pixels_in
 from acl_py.runtime._crew cimport Crew, crew_hire, threads_worth
+from acl_py.runtime._durations cimport POLLS_MICROSECONDS
 from acl_py.runtime._integers cimport ceil_div
 from acl_py.runtime._memory cimport pool_take
 from acl_py.runtime._scheduler cimport WindowTask, schedule_each
@@ -9,15 +10,14 @@ from acl_py.runtime._window cimport Extent, Span
 
 
 cdef enum:
-    APART = 128                  # Threads never share a pair of cache lines.
     VALUES_PER_PART = 8192
-    POLLS_NANOSECONDS = 200_000  # A shorter pass ends before anyone could wait for Ctrl-C.
 
 
 cdef inline void hire_for(Crew* crew, double nanoseconds, const Options* options) noexcept nogil:
     """For a pass that would take one thread that long."""
-    crew_hire(crew, threads_worth(nanoseconds / 1000, options.threads),
-              options.polls_signals and nanoseconds > POLLS_NANOSECONDS)
+    cdef double microseconds = nanoseconds / 1000
+    cdef bint polls_signals = options.polls_signals and microseconds > POLLS_MICROSECONDS
+    crew_hire(crew, threads_worth(microseconds, options.threads), polls_signals)
 
 
 cdef inline char* take_memory(const Options* options, double size) noexcept nogil:

@@ -8,9 +8,10 @@ from libc.stdint cimport int32_t
 
 from acl_py._engine._product cimport A_ZERO, ROW_SCALE, Product, parameter_view
 from acl_py._engine._quantize cimport scales_for_ranges
+from acl_py._engine._run cimport APART
 from acl_py._engine.conv._convolution cimport channels_in, input_pixels, pixels_in, use_contiguous_x
 from acl_py._engine.conv._exact cimport has_empty_result, run_convolution
-from acl_py._engine.conv._passes cimport APART, hire_for, pixels_per_part, schedule_pixels, take_memory
+from acl_py._engine.conv._passes cimport hire_for, pixels_per_part, schedule_pixels, take_memory
 from acl_py._engine.conv._staging cimport Staging, are_adjacent_singles, stage_pixels, take_terms_of
 from acl_py._ukernels._contract cimport acl_source, acl_stretch
 from acl_py._ukernels._isa cimport machine
