@@ -14,7 +14,7 @@ from acl_py._bind._values import Activation
 from acl_py.functions._conv._call import ConvCall
 from acl_py.functions._conv._filters import check_filter_shape, pack_filters
 from acl_py.functions._linear._inputs import InputTransform, row_slabs
-from acl_py.functions._linear._layer import _check_float_fields
+from acl_py.functions._linear._layer import _check_float_fields, restore_from_arrays
 from acl_py.functions._linear._weights import one_per_output
 from acl_py.functions._quantization import quantize_named
 from acl_py.runtime._floats import StandardFloats
@@ -142,10 +142,8 @@ class Conv:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any]) -> "Conv":
         """The layer that gave these arrays from `to_arrays`."""
-        if not isinstance(arrays, Mapping):
-            raise TypeError(f"arrays must be a dict from Conv.to_arrays(), not {type(arrays).__name__}")
         layer = cls.__new__(cls)
-        _stored.from_arrays("Conv", {name: read_array(f"{name}", arrays[name]) for name in arrays}, layer._restore)
+        restore_from_arrays("Conv", arrays, layer._restore)
         return layer
 
     def _fields(self) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """A dynamically quantized linear layer."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,13 @@ def checked_bits(bits: object) -> int:
     if count not in (4, 8):
         raise ValueError(f"bits must be 4 or 8, not {count}")
     return count
+
+
+def restore_from_arrays(kind: str, arrays: Mapping[str, Any], restore: Callable[..., object]) -> None:
+    """Call `restore` with the fields that a layer of this kind gave as arrays."""
+    if not isinstance(arrays, Mapping):
+        raise TypeError(f"arrays must be a dict from {kind}.to_arrays(), not {type(arrays).__name__}")
+    _stored.from_arrays(kind, {name: read_array(f"{name}", arrays[name]) for name in arrays}, restore)
 
 
 def _check_float_fields(fields: Mapping[str, object]) -> None:
@@ -160,10 +167,8 @@ class Linear:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any]) -> "Linear":
         """The layer that gave these arrays from `to_arrays`."""
-        if not isinstance(arrays, Mapping):
-            raise TypeError(f"arrays must be a dict from Linear.to_arrays(), not {type(arrays).__name__}")
         layer = cls.__new__(cls)
-        _stored.from_arrays("Linear", {name: read_array(f"{name}", arrays[name]) for name in arrays}, layer._restore)
+        restore_from_arrays("Linear", arrays, layer._restore)
         return layer
 
     def _fields(self) -> dict[str, Any]:
