@@ -38,7 +38,8 @@ cdef inline Py_ssize_t even_block(Py_ssize_t count, Py_ssize_t most, Py_ssize_t 
 
 
 cdef inline bint first_pass_packs(const Plan* plan, const Product* product, Py_ssize_t slices) noexcept nogil:
-    """For a plan that shares its rows. A panel is one thread's job, so too few would hold up the making of rows."""
+    """Whether the pass that shares a plan's rows packs them too. One thread packs a whole panel, so with fewer panels
+    than threads, a few would make all the rows while the others waited."""
     return slices == 1 and (not product.rows or product.m >= plan.threads * plan.method.mr)
 
 

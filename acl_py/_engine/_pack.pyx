@@ -30,8 +30,8 @@ cdef enum:
     DEPTH_PER_STEP = 1024     # Between steps, a thread looks for Ctrl-C.
     SAMPLED_PANELS = 16
     SAMPLE_WORDS = 512
-    SAMPLED_SHARE = 8         # Of a small matrix, one value in this many is sampled,
-    FEWEST_SAMPLED = 4096     # or this many values.
+    SAMPLED_SHARE = 8         # Of a small matrix, one value in this many is sampled.
+    FEWEST_SAMPLED = 4096     # The sample is never cut to fewer values than this.
     # A matrix of up to this depth and these columns keeps a plain copy, for the small route.
     SHALLOW_DEPTH = 32
     SHALLOW_COLS = 4096

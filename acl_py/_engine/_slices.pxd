@@ -14,9 +14,9 @@ cdef struct Join:
     const Plan* plan
     Crew* crew
     char* shared
-    char* scratch              # The first thread's. Each other's is
-    Py_ssize_t scratch_stride  # this much further on.
-    const char** sets          # of sums
+    char* scratch              # This is the first thread's own scratch.
+    Py_ssize_t scratch_stride  # The bytes from one thread's scratch to the next one's.
+    const char** sets          # The sets of sums that some thread wrote.
     Py_ssize_t set_count
 
 cdef void describe_slices(Product* slices, const Product* product, const Plan* plan, char* sums) noexcept nogil
