@@ -24,6 +24,27 @@ def product(trial, api, later):
     assert_same(out, oracle.product(a, b), dtype)
 
 
+def tiles(trial, api, later):
+    """The callback stores the result itself, so only the operands have a layout."""
+    m, n, k = trial.sizes(150, 150, 300)
+    a, b, (out, visits) = trial.bytes(m, k), trial.bytes(k, n), np.zeros((2, m, n), np.int32)
+    assert call(later.matmul_tiles, trial.input(a), trial.input(b), out, visits, threads=trial.threads()) == ACL.OK
+    assert (visits == 1).all()
+    assert_same(out, oracle.product(a, b))
+
+
+def rounded_rows(trial, api, later):
+    """The elements of a row must be adjacent, so the layouts differ in their address and the order of their rows."""
+    x, dtype = trial.floats(*trial.sizes(60, 200)), trial.one_of(np.int8, np.uint8)
+    expected, step = acl_py.quantize(x, dtype, axis=0), trial.one_of(1, -1)
+    rows = trial.input(x[::step], contiguous=True)[::step]
+    values = trial.output(np.zeros(x.shape, dtype), contiguous=True)[::step]
+    scale, zero_point = np.zeros(len(x), np.float32), np.zeros(len(x), np.int32)
+    assert call(later.quantize_rows, rows, values, scale, zero_point, trial.threads()) == ACL.OK
+    for found, right in zip((values, scale, zero_point), expected, strict=True):
+        np.testing.assert_array_equal(found, right)
+
+
 def layer(trial, api, later):
     m, n, k = trial.sizes(60, 60, 200)
     linear, x = acl_py.Linear(trial.floats(n, k), bits=trial.one_of(4, 8)), trial.floats(m, k)
@@ -59,7 +80,7 @@ def convolution(trial, api, later):
     assert_same(out, conv_oracle.conv(x, w))
 
 
-@pytest.mark.parametrize("case", [product, layer, search, attention, convolution])
+@pytest.mark.parametrize("case", [product, tiles, rounded_rows, layer, search, attention, convolution])
 def test_layouts_change_no_result_and_no_other_byte(isa, api, later, case):
     for number in range(200 if case is product else 40):
         trial = Trial(number, is_tiny=number % 2 == 0)

@@ -20,8 +20,8 @@ EXCUSED = set()
 def joins(*names, not_arrays="", routes=(), trials=60, needs=()):
     """Make the decorated function, which takes a `Trial`, the case of these functions, classes and methods.
 
-    `not_arrays` names their other arguments, `routes` those that the trials must reach between them, and `needs` the
-    optional modules. Choose `trials` so that they take well under a second.
+    `not_arrays` names their other arguments, `routes` the routes and passes that the trials must reach between them,
+    and `needs` the optional modules. Choose `trials` so that they take well under a second.
     """
 
     def register(run):

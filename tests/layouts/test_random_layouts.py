@@ -39,6 +39,12 @@ def run_trial(case, number):
     return trial
 
 
+def ways_of(plan):
+    """Its route, and each further pass that it has."""
+    passes = {"slices": plan.slices > 1, "shared rows": plan.shares_rows}
+    return [plan.route, *(name for name, is_used in passes.items() if is_used)]
+
+
 def array_arguments(case):
     for name in case.names:
         function = pkgutil.resolve_name(name)
@@ -59,9 +65,10 @@ def test_layouts_change_no_result_and_no_other_byte(request, isa, case):
     for number in range(max(case.trials * request.config.getoption("--examples") // USUAL_EXAMPLES, case.trials)):
         trial = run_trial(case, number)
         laid_out |= trial.laid_out
-        routes |= {plan.route for plan in trial.plans}
+        routes |= {way for plan in trial.plans for way in ways_of(plan)}
     assert set(array_arguments(case)) - laid_out == set(), "pass these an array, or name them in not_arrays"
-    assert case.routes - routes <= (set() if has_openmp() else {"ring"}), "no trial reached these routes"
+    out_of_reach = set() if has_openmp() else {"ring", "slices", "shared rows"}
+    assert case.routes - routes <= out_of_reach, "no trial reached these routes"
 
 
 def public_callables(module):
