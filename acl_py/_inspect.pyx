@@ -39,7 +39,7 @@ select_isa = _isa.select_isa
 # These follow the enums in _plan.pxd.
 cdef tuple _ROUTE_NAMES = (None, "tiny", "small", "in place", "in place", "grid", "ring")
 cdef tuple _A_SOURCES = ("in place", "by strip", "by block", "kept", "shared")
-cdef tuple _DESTINATIONS = ("into C", "finished", "merged", "carried", "widened")
+cdef tuple _DESTINATIONS = ("into C", "finished", "fused", "merged", "carried", "widened")
 ROUTES = tuple(dict.fromkeys(_ROUTE_NAMES[1:]))
 
 cdef list _plans = []

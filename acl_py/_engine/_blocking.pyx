@@ -11,6 +11,7 @@ from acl_py._engine._plan cimport (
     A_SHARED,
     CARRIED,
     FINISHED,
+    FUSED,
     INTO_C,
     MERGED,
     SMALL,
@@ -37,8 +38,10 @@ from acl_py._engine._product cimport (
 from acl_py._engine._rules cimport changes_floats, reads_out
 from acl_py._ukernels._contract cimport (
     ACL_SMALL_DEPTH,
+    ACL_STAGE_DEQUANTIZE,
     ACL_STAGE_FLOAT,
     ACL_STAGE_INTEGER,
+    ACL_STAGE_ONNX,
     a_bytes,
     adds_row_terms,
     b_bytes,
@@ -104,6 +107,23 @@ cdef bint _stage_only_adds(const Plan* plan, const Product* product) noexcept no
     return product.stage.kind == ACL_STAGE_INTEGER and product.stage.alpha == 1 and not varies(product, A_ZERO)
 
 
+cdef inline bint _writes_transposed(const Product* product) noexcept nogil:
+    if product.sink:
+        return product.is_swapped
+    return product.is_symmetric or (product.views.of[<int>OUT].col_stride != product.stage.out_size and product.n > 1)
+
+
+cdef bint _can_fuse(const Plan* plan, const Product* product) noexcept nogil:
+    """Whether the kernel has code for the stage, and can write the rows of C as they lie."""
+    if not plan.method.multiply_and_merge or plan.needs_row_sums or product.m < plan.method.mr:
+        return False
+    if product.sink or not has_even_result_rows(product) or _writes_transposed(product):
+        return False
+    if product.stage.kind == ACL_STAGE_ONNX:
+        return product.stage.out_size == 1 and not varies(product, A_ZERO)
+    return product.stage.kind == ACL_STAGE_DEQUANTIZE
+
+
 cdef Py_ssize_t _stride_of_c(const Product* product) noexcept nogil:
     cdef View out = product.views.of[<int>OUT]
     if product.sink or product.stage.out_size != 4 or not has_even_result_rows(product):
@@ -121,6 +141,8 @@ cdef void _choose_destination(Plan* plan, const Product* product, const CacheRoo
         plan.destination = CARRIED
     elif plan.method.is_direct and product.k > 0 and _stage_only_adds(plan, product):
         plan.destination = INTO_C if plan.c_stride else FINISHED
+    elif product.k > 0 and _can_fuse(plan, product):
+        plan.destination = FUSED
     else:
         plan.destination = MERGED
     # A kernel that stores C itself prefetches it only if it is too large for the cache. Otherwise the prefetch just
@@ -177,12 +199,6 @@ cdef void _choose_depth_and_cols(
     plan.cols = even_block(share.cols, most_cols, col_unit(method, product.m, min(share.cols, most_cols)))
 
 
-cdef inline bint _writes_transposed(const Product* product) noexcept nogil:
-    if product.sink:
-        return product.is_swapped
-    return product.is_symmetric or (product.views.of[<int>OUT].col_stride != product.stage.out_size and product.n > 1)
-
-
 cdef inline bint _reads_a_in_place(const Plan* plan, const Product* product) noexcept nogil:
     return plan.method.reads_rows and has_contiguous_a(product) and not plan.a_shift and not plan.needs_row_sums
 
@@ -202,8 +218,10 @@ cdef void _choose_strip(Plan* plan, const Product* product, const CacheRoom* cac
         return
     if plan.cols <= 2 * method.nr:
         rows_in_l1 = max(rows_in_l1, 2 * <Py_ssize_t>method.mr)  # A kernel may make up for few columns with more rows.
-    cdef Py_ssize_t rows = min(STRIP_SUMS // plan.cols, <Py_ssize_t>TALLEST_STRIP, rows_in_l1)
-    if kernel_finishes(plan) and _reads_a_in_place(plan, product):
+    cdef Py_ssize_t rows = min(<Py_ssize_t>TALLEST_STRIP, rows_in_l1)
+    if plan.destination != FUSED:
+        rows = min(rows, STRIP_SUMS // plan.cols)
+    if (kernel_finishes(plan) or plan.destination == FUSED and not product.rows) and _reads_a_in_place(plan, product):
         rows = TALLEST_STRIP  # Nothing waits in L1.
     elif method.reads_rows and method.is_direct and plan.cols * row_size > caches.l1:
         rows = max(rows, <Py_ssize_t>STREAMING_STRIP)

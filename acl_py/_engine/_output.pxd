@@ -38,6 +38,7 @@ cdef void output_init(
 ) noexcept nogil
 cdef void output_select_columns(Output* output, Py_ssize_t first, Py_ssize_t cols, const int64_t* sums) noexcept nogil
 cdef const int32_t* output_row_start(Output* output, const Tile* strip, const int64_t* row_sums) noexcept nogil
+cdef const acl_merge* output_merge_into_c(Output* output, const Tile* sums) noexcept nogil
 cdef Status output_write(Output* output, const Tile* sums, const int64_t* row_sums) noexcept nogil
 cdef Status output_write_finished(Output* output, const Tile* values) noexcept nogil
 

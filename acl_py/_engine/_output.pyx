@@ -204,16 +204,28 @@ cdef const int32_t* output_row_start(Output* output, const Tile* strip, const in
     return <int32_t*>terms
 
 
-cdef inline bint _finish(Output* output, const Tile* sums, char* to, Py_ssize_t stride) noexcept nogil:
-    """Apply the stage, into contiguous rows. Returns whether every value fitted."""
-    cdef acl_merge* merge = &output.merge
-    if output.product.wide and merge.stage.kind == ACL_STAGE_INTEGER:
-        return store_sums(&merge.stage, sums, to, stride)
+cdef inline void _aim_merge(acl_merge* merge, const Tile* sums, char* to, Py_ssize_t stride) noexcept nogil:
     merge.acc = sums.data
     merge.acc_stride = sums.stride // 4
     merge.rows, merge.cols = sums.rows, sums.cols
     merge.out = to
     merge.out_stride = stride
+
+
+cdef const acl_merge* output_merge_into_c(Output* output, const Tile* sums) noexcept nogil:
+    """The merge that a kernel which fuses must do, for a strip that is yet to be multiplied."""
+    cdef char* to = element_at(output.views, OUT, sums.first_row, sums.first_col)
+    _select_rows(output, sums, NULL)
+    _aim_merge(&output.merge, sums, to, output.views.of[<int>OUT].row_stride)
+    return &output.merge
+
+
+cdef inline bint _finish(Output* output, const Tile* sums, char* to, Py_ssize_t stride) noexcept nogil:
+    """Apply the stage, into contiguous rows. Returns whether every value fitted."""
+    cdef acl_merge* merge = &output.merge
+    if output.product.wide and merge.stage.kind == ACL_STAGE_INTEGER:
+        return store_sums(&merge.stage, sums, to, stride)
+    _aim_merge(merge, sums, to, stride)
     return output.loops.merge(merge)
 
 

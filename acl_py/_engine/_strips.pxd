@@ -3,8 +3,8 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from acl_py._engine._operands cimport Block, add_sums, row_sums_at
-from acl_py._engine._output cimport output_row_start, output_write, output_write_finished
-from acl_py._engine._plan cimport CARRIED, FINISHED, INTO_C, WIDENED, Destination, Plan, kernel_finishes
+from acl_py._engine._output cimport output_merge_into_c, output_row_start, output_write, output_write_finished
+from acl_py._engine._plan cimport CARRIED, FINISHED, FUSED, INTO_C, WIDENED, Destination, Plan, kernel_finishes
 from acl_py._engine._product cimport OUT, Tile, element_at
 from acl_py._engine._scratch cimport padded
 from acl_py._engine._worker cimport Worker, succeeds
@@ -96,6 +96,9 @@ cdef inline bint multiply_strip(
     if destination == INTO_C and cols < block.strip.panels * plan.method.nr:
         destination = FINISHED  # The kernel writes whole panels, which would overrun the rows of C.
     _aim(worker, block, destination, row, &tile)
+    if destination == FUSED:
+        plan.method.multiply_and_merge(&block.strip, output_merge_into_c(&worker.output, &tile), plan.isa.loops)
+        return True
     if kernel_finishes(plan) and plan.needs_row_sums:
         block.strip.row_start = output_row_start(&worker.output, &tile, row_sums)
 

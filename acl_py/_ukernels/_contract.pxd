@@ -27,6 +27,8 @@ cdef extern from "ukernel.h" nogil:
         pass
 
     ctypedef struct acl_method
+    ctypedef struct acl_merge
+    ctypedef struct acl_loops
 
     ctypedef struct acl_strip:
         const acl_method* method
@@ -67,6 +69,7 @@ cdef extern from "ukernel.h" nogil:
         void (*unpack_b)(const char*, Py_ssize_t, const acl_target*) noexcept nogil
         void (*square_b)(const char*, Py_ssize_t, int32_t*) noexcept nogil
         void (*multiply)(const acl_strip*) noexcept nogil
+        void (*multiply_and_merge)(const acl_strip*, const acl_merge*, const acl_loops*) noexcept nogil
         void (*enter)(acl_unit_state*) noexcept nogil
         void (*leave)(const acl_unit_state*) noexcept nogil
         bint (*round_rows)(const acl_rows*) noexcept nogil
@@ -174,7 +177,6 @@ cdef extern from "ukernel.h" nogil:
     ctypedef struct acl_isa:
         const char* name
         unsigned features
-        bint ran_on_hardware
         const acl_method* integer
         const acl_method* const* guarded
         const acl_method* floating

@@ -15,7 +15,7 @@ typedef struct {
     uint8_t bytes[COLS * DEPTH_BYTES];
     float reals[COLS * DEPTH_BYTES / 4];
     int32_t words[4 * PADDED_COLS], multipliers[PADDED_COLS], shifts[PADDED_COLS], zeros[PADDED_COLS];
-    float scales[PADDED_COLS];
+    float scales[PADDED_COLS], small_scales[PADDED_COLS];
 } inputs;
 
 static void fill(inputs *in)
@@ -36,32 +36,56 @@ static void fill(inputs *in)
         in->shifts[i] = 31 - i % 16;
         in->zeros[i] = i % 100;
         in->scales[i] = 1.0f / (float)(1 << (i % 31));
+        in->small_scales[i] = 1.0f / (float)(300 + i);
     }
 }
 
-/* rows x COLS products, with A counted as unsigned whichever way the method takes it.
- * The large arrays here are static because the importing thread may have a small stack. */
+/* The large arrays in this file are static because the importing thread may have a small stack. */
+
+ACL_INLINE int item_of(const acl_method *m) { return m->b_group_bytes / m->b_group; }
+ACL_INLINE const char *values_for(const acl_method *m, const inputs *in)
+{
+    return item_of(m) == 4 ? (const char *)in->reals : (const char *)in->bytes;
+}
+
+/* Packs B. The strip has no rows yet. */
+static acl_strip start_strip(const acl_method *m, const inputs *in, int32_t *col_sums)
+{
+    static _Alignas(64) char b[PADDED_COLS * PADDED_BYTES / 2 + ACL_SLACK];
+    static int32_t acc[2 * ROWS][PADDED_COLS];
+    const int item = item_of(m), depth = DEPTH_BYTES / item;
+    const ptrdiff_t padded_depth = (depth + m->b_group - 1) & -m->b_group, b_stride = m->nr * padded_depth * item;
+    m->pack_b(&(acl_source){values_for(m, in), COLS, depth, item, COLS * item, 0}, b, b_stride, col_sums);
+    return (acl_strip){.method = m, .b = b, .b_stride = b_stride, .panels = (COLS + m->nr - 1) / m->nr,
+                       .depth = m->reads_rows ? depth : padded_depth, .acc = acc, .acc_stride = PADDED_COLS};
+}
+
+/* Packs as many of the rows from `first` up to `end` as the method takes at once. */
+static void take_rows(acl_strip *s, const inputs *in, int first, int end)
+{
+    static _Alignas(64) char a[ROWS * PADDED_BYTES + ACL_SLACK];
+    const acl_method *const m = s->method;
+    const int item = item_of(m);
+    s->a = a;
+    s->a_stride = PADDED_BYTES;
+    s->rows = m->is_direct && m->reads_rows ? end - first : acl_min(m->mr, end - first);
+    m->pack_a(&(acl_source){values_for(m, in) + first * DEPTH_BYTES, s->rows, DEPTH_BYTES / item, DEPTH_BYTES, item,
+                            m->a_is_signed ? 0x80 : 0},
+              a, PADDED_BYTES, NULL);
+}
+
+/* rows x COLS products, with A counted as unsigned whichever way the method takes it. */
 static void product(const acl_method *m, const inputs *in, int rows, uint32_t out[][COLS])
 {
-    static _Alignas(64) char a[ROWS * PADDED_BYTES + ACL_SLACK], b[PADDED_COLS * PADDED_BYTES / 2 + ACL_SLACK];
-    static int32_t acc[2 * ROWS][PADDED_COLS];
-    const int item = m->b_group_bytes / m->b_group, depth = DEPTH_BYTES / item, panels = (COLS + m->nr - 1) / m->nr;
-    const int height = m->is_direct && m->reads_rows ? rows : m->mr;
-    const char *const data = item == 4 ? (const char *)in->reals : (const char *)in->bytes;
-    const ptrdiff_t padded_depth = (depth + m->b_group - 1) & -m->b_group, b_stride = m->nr * padded_depth * item;
     int32_t col_sums[PADDED_COLS] = {0};
-    m->pack_b(&(acl_source){data, COLS, depth, item, COLS * item, 0}, b, b_stride, item == 1 ? col_sums : NULL);
-    for (int first = 0; first < rows; first += height) {
-        const int count = (int)acl_min(height, rows - first);
-        const uint8_t flip = m->a_is_signed ? 0x80 : 0;
-        const acl_source lines = {data + first * DEPTH_BYTES, count, depth, DEPTH_BYTES, item, flip};
-        m->pack_a(&lines, a, PADDED_BYTES, NULL);
-        m->multiply(&(acl_strip){.method = m, .a = a, .a_stride = PADDED_BYTES, .b = b, .b_stride = b_stride,
-                                 .rows = count, .panels = panels, .depth = m->reads_rows ? depth : padded_depth,
-                                 .acc = acc, .acc_stride = PADDED_COLS});
-        for (int row = 0; row < count; row++)
+    acl_strip s = start_strip(m, in, item_of(m) == 1 ? col_sums : NULL);
+    const uint32_t *const acc = s.acc, shift = m->a_is_signed ? 128 : 0;
+    for (int first = 0; first < rows; first += (int)s.rows) {
+        take_rows(&s, in, first, rows);
+        m->multiply(&s);
+        for (int row = 0; row < s.rows; row++)
             for (int col = 0; col < COLS; col++)
-                out[first + row][col] = (uint32_t)acc[row][col] + (uint32_t)(flip * col_sums[col]);
+                out[first + row][col] = acc[row * PADDED_COLS + col] + shift * (uint32_t)col_sums[col];
     }
 }
 
@@ -76,6 +100,37 @@ static int method_agrees(const acl_method *method, const acl_method *reference, 
             if (memcmp(found, expected, rows * sizeof found[0]))
                 return 0;
         }
+    return 1;
+}
+
+/* Against the method's own sums and the portable merge. Variants: each stage, for many columns or a few. */
+static int merged_tiles_agree(const acl_isa *isa, const inputs *in)
+{
+    enum { MERGED_ROWS = 19 };
+    static float expected[MERGED_ROWS][COLS], found[MERGED_ROWS][COLS];
+    const acl_method *const m = isa->integer;
+    acl_strip s = start_strip(m, in, NULL);
+    take_rows(&s, in, 0, MERGED_ROWS);
+    for (int variant = 0; variant < 4; variant++) {
+        const int gives_bytes = variant & 1;
+        acl_merge merge = {
+            .stage = {.kind = gives_bytes ? ACL_STAGE_ONNX : ACL_STAGE_DEQUANTIZE, .out_size = gives_bytes ? 1 : 4,
+                      .zero_point = 3, .low = -127, .high = 127, .float_low = -1e3f, .float_high = 1e3f},
+            .rows = s.rows, .cols = variant & 2 ? 21 : COLS, .acc = s.acc, .acc_stride = s.acc_stride,
+            .out = (char *)expected, .out_stride = sizeof expected[0],
+            .col_term = in->zeros, .col_sum = gives_bytes ? NULL : in->zeros, .row_zero = in->shifts,
+            .row_scale = in->scales, .col_scale = in->small_scales, .col_bias = in->reals,
+        };
+        s.panels = (merge.cols + m->nr - 1) / m->nr;
+        memset(expected, 0, sizeof expected);
+        memset(found, 0, sizeof found);
+        m->multiply(&s);
+        acl_isa_portable.loops->merge(&merge);
+        merge.out = (char *)found;
+        m->multiply_and_merge(&s, &merge, isa->loops);
+        if (memcmp(found, expected, sizeof found))
+            return 0;
+    }
     return 1;
 }
 
@@ -212,6 +267,8 @@ static const char *check_products_and_loops(const acl_isa *isa)
         return "float32 kernel";
     if (!loop_agrees(run_merge, ACL_STAGE_FLOAT + 1, isa->loops, &in))
         return "output stage";
+    if (isa->integer->multiply_and_merge && !merged_tiles_agree(isa, &in))
+        return "output stage in registers";
     if (!loop_agrees(run_copy, 4, isa->loops, &in))
         return "copy";
     if (!loop_agrees(run_small, 4, isa->loops, &in))
@@ -231,7 +288,7 @@ static const char *check_products_and_loops(const acl_isa *isa)
 
 const char *acl_self_check(const acl_isa *isa)
 {
-    const char *fault = isa->ran_on_hardware ? NULL : check_products_and_loops(isa);
+    const char *fault = check_products_and_loops(isa);
     if (!fault)
         fault = acl_self_check_blocks(isa);
     return fault ? fault : acl_self_check_transformer(isa);

@@ -51,6 +51,8 @@ typedef struct {
 } acl_unit_state;
 
 struct acl_method;
+struct acl_merge;
+struct acl_loops;
 
 /* A few rows of A against consecutive panels of B. */
 typedef struct {
@@ -75,6 +77,11 @@ typedef struct {
 } acl_strip;
 
 typedef void acl_multiply_fn(const acl_strip *strip);
+
+/* Gives the results of `multiply` followed by `loops->merge`, for a strip that neither starts from nor adds to anything.
+ * Where it can, it applies the stage to each tile while that is in registers, and `acc` then goes unused. The stage is
+ * Dequantize, or ONNX's Requantize to bytes. */
+typedef void acl_fused_fn(const acl_strip *strip, const struct acl_merge *merge, const struct acl_loops *loops);
 
 /* An element taken out of a panel of B because it could saturate a 16-bit sum. */
 typedef struct {
@@ -122,6 +129,7 @@ typedef struct acl_method {
     acl_unpack_fn *unpack_b;
     acl_square_fn *square_b;
     acl_multiply_fn *multiply;
+    acl_fused_fn *multiply_and_merge; /* optional, for a direct method */
     /* Optional. A thread calls `multiply` only between these two, and runs no code but acl_py's in between. */
     void (*enter)(acl_unit_state *saved);
     void (*leave)(const acl_unit_state *saved);
@@ -169,7 +177,7 @@ typedef struct {
 /* The last pass over a strip. For the integer accumulators, with wrapping arithmetic,
  *     x = acc + col_term - row_zero * col_sum - row_term * col_zero,
  * where a NULL col_sum or col_zero drops its term. `out` is read only when a beta is not 0. */
-typedef struct {
+typedef struct acl_merge {
     acl_stage stage;
     ptrdiff_t rows, cols;
     const void *acc;
@@ -235,7 +243,7 @@ typedef struct {
 struct acl_depthwise; /* see depthwise.h */
 
 /* Vector loops that do not depend on a tile shape. */
-typedef struct {
+typedef struct acl_loops {
     int lanes; /* of 32 bits in a vector */
     void (*multiply_small)(const acl_small *products);
     int (*merge)(const acl_merge *merge); /* returns 0 if a checked sum wrapped */
@@ -264,7 +272,6 @@ typedef struct {
 typedef struct {
     const char *name;
     unsigned features;                /* the bits of acl_cpu_features() that it needs */
-    int ran_on_hardware;              /* if not, it is checked against the portable ISA when chosen */
     const acl_method *integer;        /* exact for any B */
     const acl_method *const *guarded; /* fastest first, ending in NULL; or NULL */
     const acl_method *floating;

@@ -7,7 +7,8 @@ import sys
 from builds import HERE, ROOT, run
 
 # The first are those of the integer kernels. The rest of the core is mostly float kernels and vector loops.
-INTEGER_TESTS = [ROOT / "tests" / name for name in ["test_matmul.py", "test_pack.py", "operators/test_cache.py"]]
+INTEGER_NAMES = ["test_matmul.py", "test_pack.py", "test_fused_stages.py", "operators/test_cache.py"]
+INTEGER_TESTS = [ROOT / "tests" / name for name in INTEGER_NAMES]
 CORE_TESTS = [*INTEGER_TESTS, *(ROOT / "tests" / f"test_{name}.py" for name in ["gemm", "stages", "small_cases"])]
 LAYOUT_TEST = f"{ROOT}/tests/layouts/test_random_layouts.py::test_layouts_change_no_result_and_no_other_byte"
 LAYOUT_CASES = [

@@ -2,10 +2,7 @@
 #ifndef ACL_NEON_H
 #define ACL_NEON_H
 
-#include <arm_neon.h>
-
-#define ACL_VECTOR_BYTES 16
-#include "../common/vector.h"
+#include "neon_primitives.h"
 
 extern const acl_method acl_neon_widening, acl_neon_float;
 extern const acl_loops acl_loops_neon;

@@ -5,7 +5,6 @@ enum { VECTORS = 2, HOLDS_WEIGHTS = 1, SIGNS_BYTES = 1, WIDENS_BYTES = 0 };
 #include "../common/block_tile.h"
 
 ACL_INLINE vfloat load_halves(const void *from) { return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(from))); }
-ACL_INLINE vfloat fused_multiply_add(vfloat a, vfloat b, vfloat c) { return vfmaq_f32(c, a, b); }
 
 ACL_INLINE vint load_signed_bytes(const void *from)
 {

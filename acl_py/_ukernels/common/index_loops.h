@@ -41,7 +41,7 @@ ACL_INLINE double ordered_sum(const double *x, const char *y, ptrdiff_t count, c
     double lanes[SCORE_LANES];
     for (; count >= ACL_PARTIAL_SUMS; count -= ACL_PARTIAL_SUMS, x += ACL_PARTIAL_SUMS, y += size * ACL_PARTIAL_SUMS)
         add_terms(sums, x, y, is_double, is_distance);
-    if (count) {
+    if (count > 0) {
         /* The zeros that pad the last terms change no sum. */
         double last_x[ACL_PARTIAL_SUMS] = {0};
         char last_y[8 * ACL_PARTIAL_SUMS] = {0};

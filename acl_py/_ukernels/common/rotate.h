@@ -8,6 +8,7 @@
 #include "shuffle.h"
 
 enum { ROTATED_VECTORS = LANES == 16 ? 4 : 8 };
+enum { ROTATION_AHEAD = 4096 }; /* bytes; the next rows usually follow this one */
 
 /* The product is exact, so fusing makes no difference. */
 ACL_INLINE vfloat mix_lanes(vfloat x, const int distance)
@@ -21,12 +22,14 @@ ACL_INLINE ptrdiff_t rotate_in_registers(const acl_rotation r, ptrdiff_t at, con
 {
     for (; at + vectors * LANES <= r.count; at += vectors * LANES) {
         vfloat x[ROTATED_VECTORS];
-        ACL_UNROLL for (int v = 0; v < vectors; v++) {
+        ACL_UNROLL for (int line = 0; line < vectors * ACL_VECTOR_BYTES; line += 64)
+            __builtin_prefetch(r.source + 4 * at + line + ROTATION_AHEAD);
+        ACL_UNROLL for (int v = 0; v < vectors; v++)
             x[v] = load_float(r.source + 4 * (at + v * LANES)) * load_float(r.factors + at + v * LANES);
-            ACL_UNROLL for (int step = 0; step < 4; step++)
+        ACL_UNROLL for (int step = 0; step < 4; step++)
+            ACL_UNROLL for (int v = 0; v < vectors; v++)
                 if (1 << step < LANES && (vectors > 1 || 1 << step < r.size))
                     x[v] = mix_lanes(x[v], 1 << step);
-        }
         ACL_UNROLL for (int step = 0; step < 3; step++)
             ACL_UNROLL for (int v = 0; v < vectors; v++)
                 if (v >> step & 1) {

@@ -1,5 +1,5 @@
 /* The loop nest of a kernel that keeps a tile of sums in registers and has one multiply-accumulate step.
- * Its file includes vector.h, defines the names below, includes tile_on_panels.h or tile_on_rows.h, and then
+ * Its file includes its primitives, defines the names below, includes tile_on_panels.h or tile_on_rows.h, and then
  * defines the primitives declared here.
  *
  *   vsum            the type of a register of sums
@@ -10,11 +10,13 @@
 #define ACL_TILE_H
 
 #include "b_panels.h"
+#include "tile_stage.h"
 
 enum {
     GROUP_BYTES = GROUP * ITEM,
     STEP_BYTES = NR * GROUP_BYTES, /* of one panel of B */
     PANEL_VECTORS = STEP_BYTES / ACL_VECTOR_BYTES,
+    SUMS_ARE_COLUMNS = PANEL_VECTORS * LANES == NR, /* finished_columns has nothing to do */
     MOST_PANELS = 8,
     CACHE_LINE = 64,
     DISTANCE = 1024,       /* of a prefetch of B, in bytes */
@@ -35,8 +37,13 @@ typedef vsum tile_sums[2 * MR][MOST_PANELS * PANEL_VECTORS];
 typedef struct {
     acl_strip s;
     ptrdiff_t ahead_step;
-    const uint32_t *tails; /* of rows that are read in place: a word of what each has beyond its whole steps */
+    const uint32_t *tails;  /* of rows that are read in place: a word of what each has beyond its whole steps */
+    const acl_merge *merge; /* only where tiles are merged */
 } tile_walk;
+
+/* What becomes of a tile's sums: they are stored as they are, or merged in their registers by one of two stages.
+ * It is a constant in each copy of the code. */
+typedef enum { STORED, REQUANTIZED, DEQUANTIZED } tile_ending;
 
 ACL_INLINE tile_walk start_walk(const acl_strip *s)
 {
@@ -58,6 +65,25 @@ ACL_INLINE vsum first_sum(const acl_strip *s, const int row)
 {
     static const int32_t none[2 * MR];
     return READS_ROWS && ITEM == 1 ? (vsum)splat_int((s->row_start ? s->row_start : none)[row]) : (vsum){0};
+}
+
+ACL_INLINE ptrdiff_t rows_merged(const tile_walk *walk) { return walk->merge->rows - walk->s.rows; }
+
+ACL_INLINE vuint col_terms(const tile_walk *walk, ptrdiff_t panel, const int v)
+{
+    return load_uint(walk->merge->col_term + panel * NR + v * LANES);
+}
+
+/* A merged tile's sums start from their columns' terms if they can, which saves adding those. */
+ACL_INLINE void start_tile(const tile_walk *walk, ptrdiff_t panel, tile_sums sums, const int rows, const int panels,
+                           const tile_ending ending)
+{
+    ACL_UNROLL for (int row = 0; row < rows; row += ROWS_PER_SUM)
+        ACL_UNROLL for (int v = 0; v < panels * PANEL_VECTORS; v++)
+            if (ending == STORED)
+                sums[row][v] = first_sum(&walk->s, row);
+            else
+                sums[row][v] = SUMS_ARE_COLUMNS ? (vsum)col_terms(walk, panel, v) : (vsum){0};
 }
 
 ACL_INLINE void store_rows(const acl_strip *s, ptrdiff_t panel, ptrdiff_t spacing, tile_sums sums, const int rows,
@@ -90,6 +116,21 @@ ACL_INLINE void store_tile(const acl_strip *s, ptrdiff_t panel, ptrdiff_t spacin
         store_rows(s, panel, spacing, sums, rows, panels, 0);
 }
 
+ACL_INLINE void merge_tile(const tile_walk *walk, ptrdiff_t panel, tile_sums sums, const int rows, const int panels,
+                           const tile_ending ending)
+{
+    const int vectors = panels * NR / LANES;
+    vuint x[PATCH_ROOM];
+    ACL_UNROLL for (int row = 0; row < rows; row++)
+        ACL_UNROLL for (int v = 0; v < vectors; v++) {
+            x[row * vectors + v] = (vuint)finished_columns(sums[row - row % ROWS_PER_SUM], row, v);
+            if (!SUMS_ARE_COLUMNS)
+                x[row * vectors + v] += col_terms(walk, panel, v);
+        }
+    write_tile(x, walk->merge, rows_merged(walk), panel * NR, rows, vectors,
+               ending == REQUANTIZED ? ACL_STAGE_ONNX : ACL_STAGE_DEQUANTIZE);
+}
+
 ACL_INLINE void tile_step(tile_sums sums, const char *a, ptrdiff_t a_stride, const char *b, ptrdiff_t b_stride,
                           const int rows, const int panels)
 {
@@ -109,16 +150,15 @@ ACL_INLINE void tile_step(tile_sums sums, const char *a, ptrdiff_t a_stride, con
 
 /* One step an iteration: unrolled, gcc moves the sums from register to register until they spill. */
 ACL_INLINE void multiply_tile(tile_walk *walk, ptrdiff_t panel, ptrdiff_t spacing, const int mr, const int rows,
-                              const int panels)
+                              const int panels, const tile_ending ending)
 {
     acl_strip *const s = &walk->s;
     const ptrdiff_t b_stride = spacing * s->b_stride;
     const char *a = s->a, *b = s->b + panel * s->b_stride, *ahead = s->ahead;
     const char *const end = b + (size_t)s->depth / GROUP * STEP_BYTES;
     tile_sums sums;
-    ACL_UNROLL for (int row = 0; row < rows; row += ROWS_PER_SUM)
-        ACL_UNROLL for (int v = 0; v < panels * PANEL_VECTORS; v++) sums[row][v] = first_sum(s, row);
-    if (s->out && spacing == 1)
+    start_tile(walk, panel, sums, rows, panels, ending);
+    if (ending != REQUANTIZED && s->out && spacing == 1)
         for (int row = 0; row < rows; row++)
             ACL_UNROLL for (int at = 0; at < 4 * panels * NR; at += CACHE_LINE)
                 __builtin_prefetch(s->out + row * s->out_stride + 4 * panel * NR + at, 1);
@@ -139,33 +179,58 @@ ACL_INLINE void multiply_tile(tile_walk *walk, ptrdiff_t panel, ptrdiff_t spacin
     }
     if (READS_ROWS)
         s->ahead = ahead;
-    store_tile(s, panel, spacing, sums, rows, panels);
+    if (ending == STORED)
+        store_tile(s, panel, spacing, sums, rows, panels);
+    else
+        merge_tile(walk, panel, sums, rows, panels, ending);
 }
 
 /* One row of tiles. */
-ACL_INLINE void multiply_rows(tile_walk *walk, const int mr, const int rows)
+ACL_INLINE void multiply_rows(tile_walk *walk, const int mr, const int rows, const tile_ending ending)
 {
     const int panels = panels_per_tile(rows);
     const ptrdiff_t count = walk->s.panels;
     ptrdiff_t panel = 0;
     if (rows == 1) {
         /* Its B may come from memory. Panels that are far apart each go on into their neighbour, in a long stream. */
-        for (; panel < count / panels; panel++) multiply_tile(walk, panel, count / panels, mr, rows, panels);
+        for (; panel < count / panels; panel++)
+            multiply_tile(walk, panel, count / panels, mr, rows, panels, ending);
         panel *= panels;
     }
-    for (; rows > 1 && panel + panels <= count; panel += panels) multiply_tile(walk, panel, 1, mr, rows, panels);
+    for (; rows > 1 && panel + panels <= count; panel += panels)
+        multiply_tile(walk, panel, 1, mr, rows, panels, ending);
     if (panels > 4 && panel + 4 <= count)
-        multiply_tile(walk, panel, 1, mr, rows, 4), panel += 4;
+        multiply_tile(walk, panel, 1, mr, rows, 4, ending), panel += 4;
     if (panels > 2 && panel + 2 <= count)
-        multiply_tile(walk, panel, 1, mr, rows, 2), panel += 2;
+        multiply_tile(walk, panel, 1, mr, rows, 2, ending), panel += 2;
     if (panels > 1 && panel < count)
-        multiply_tile(walk, panel, 1, mr, rows, 1);
+        multiply_tile(walk, panel, 1, mr, rows, 1, ending);
+    if (ending == DEQUANTIZED)
+        apply_any_curve(walk->merge, rows_merged(walk), rows);
+}
+
+/* tile_on_rows.h and tile_on_panels.h define these. The second leaves any rows that make no full tile. */
+static void multiply(const acl_strip *strip);
+ACL_INLINE void merge_full_tiles(tile_walk *walk, int gives_bytes);
+
+static __attribute__((unused)) void multiply_and_merge(const acl_strip *strip, const acl_merge *merge,
+                                                       const acl_loops *loops)
+{
+    tile_walk walk = start_walk(strip);
+    walk.merge = merge;
+    if (suits_tiles(merge))
+        merge_full_tiles(&walk, merge->stage.kind == ACL_STAGE_ONNX);
+    if (walk.s.rows) {
+        multiply(&walk.s);
+        merge_last_rows(merge, walk.s.rows, loops);
+    }
 }
 
 ACL_DEFINE_B_PANELS(b, NR, GROUP, ITEM)
 
 #define TILE_FIELDS \
     ACL_B_PANELS(b, NR, GROUP, ITEM), .depth_align = 16, .tile_panels = 4, .streamed_panels = 4, .is_direct = 1
+#define TILE_KERNELS .multiply = multiply, .multiply_and_merge = ITEM == 1 ? multiply_and_merge : NULL
 #define TILE_A(rows, group) .mr = rows, .a_group = group, .a_group_bytes = group * ITEM
 
 #endif

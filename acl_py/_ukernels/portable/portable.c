@@ -80,6 +80,6 @@ extern const acl_loops acl_loops_portable;
 extern const acl_block_method acl_portable_blocks;
 
 const acl_isa acl_isa_portable = {
-    .name = "portable", .ran_on_hardware = 1, .integer = &integer, .floating = &floating, .loops = &acl_loops_portable,
+    .name = "portable", .integer = &integer, .floating = &floating, .loops = &acl_loops_portable,
     .blocks = &acl_portable_blocks.method,
 };

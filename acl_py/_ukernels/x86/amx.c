@@ -245,9 +245,8 @@ ACL_BORROW_B_PANELS(acl_avx512_integer)
 static const acl_method for_uint8 = {AMX_FIELDS, .pack_a = pack_unsigned, .multiply = multiply_unsigned};
 static const acl_method for_int8 = {AMX_FIELDS, .a_is_signed = 1, .pack_a = pack_signed, .multiply = multiply_signed};
 
-/* `ran_on_hardware` speaks of the vector kernels. A unit is always checked before its first use. */
 const acl_matrix_isa acl_isa_amx = {
-    .isa = {.name = "amx", .features = ACL_X86_AVX2_FMA | ACL_X86_AVX512_VNNI | ACL_MATRIX_UNIT, .ran_on_hardware = 1,
+    .isa = {.name = "amx", .features = ACL_X86_AVX2_FMA | ACL_X86_AVX512_VNNI | ACL_MATRIX_UNIT,
             .integer = &acl_avx512_integer, .floating = &acl_avx512_float, .loops = &acl_loops_avx512,
             .blocks = &acl_avx512_blocks.method},
     .for_uint8 = &for_uint8, .for_int8 = &for_int8, .acquire = acl_x86_request_tiles,

@@ -2,10 +2,7 @@
 #ifndef ACL_AVX512VNNI_H
 #define ACL_AVX512VNNI_H
 
-#include <immintrin.h>
-
-#define ACL_VECTOR_BYTES 64
-#include "../common/vector.h"
+#include "avx512vnni_primitives.h"
 
 extern const acl_method acl_avx512_integer, acl_avx512_float;
 

@@ -7,7 +7,6 @@ enum { ROWS = 4, VECTORS = 2, HOLDS_WEIGHTS = 1, SIGNS_BYTES = 0, WIDENS_BYTES =
 
 ACL_INLINE vfloat load_halves(const void *from) { return _mm512_cvtph_ps(_mm256_loadu_si256(from)); }
 ACL_INLINE vint load_signed_bytes(const void *from) { return (vint)_mm512_cvtepi8_epi32(_mm_loadu_si128(from)); }
-ACL_INLINE vfloat fused_multiply_add(vfloat a, vfloat b, vfloat c) { return _mm512_fmadd_ps(a, b, c); }
 
 ACL_INLINE vint add_dot(vint sum, vint weights, vint a)
 {

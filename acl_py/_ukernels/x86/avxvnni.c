@@ -7,10 +7,8 @@
  */
 #include "../blocks.h"
 #include "avx2.h"
+#include "avx2_primitives.h"
 #include "cpu.h"
-
-#define ACL_VECTOR_BYTES 32
-#include "../common/vector.h"
 
 typedef vint vsum;
 enum { MR = 6, NR = 16, GROUP = 4, ITEM = 1, HAS_TALL_TILES = 0 };

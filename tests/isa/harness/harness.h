@@ -39,6 +39,9 @@ int32_t *elements(const acl_source *matrix, int item, int is_signed);
 void check_method(const acl_method *method, const acl_method *owner_of_b);
 void check_random(const acl_method *method, const acl_method *owner_of_b, ptrdiff_t rows, ptrdiff_t cols,
                   ptrdiff_t depth);
+void check_merged_tiles(const acl_method *method, const acl_loops *loops);
+/* `sums` are those that the strip must give, with `cols` in each row. */
+void check_merged_strip(const acl_loops *loops, const acl_strip *strip, const int32_t *sums, ptrdiff_t cols);
 void check_unit(const acl_matrix_isa *unit);
 void check_blocks(const acl_isa *isa);
 void check_copy(const acl_loops *loops);

@@ -3,7 +3,7 @@
 
 #include "harness.h"
 
-enum { GUARD = 1 << 16, ROOM = 1 << 22, ARENAS = 20 };
+enum { GUARD = 1 << 16, ROOM = 1 << 22, ARENAS = 28 };
 
 static char *arenas[ARENAS];
 static int used;

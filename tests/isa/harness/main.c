@@ -38,6 +38,8 @@ static void check_isa(const acl_isa *isa)
         check_unit(unit);
         printf(" %s", unit->for_int8->name);
     }
+    if (isa->integer->multiply_and_merge && is_new(&isa->integer->multiply_and_merge))
+        check_merged_tiles(isa->integer, isa->loops);
     check_family(isa->integer);
     for (const acl_method *const *guarded = isa->guarded; guarded && *guarded; guarded++) check_family(*guarded);
     check_family(isa->floating);

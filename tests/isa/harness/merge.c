@@ -39,6 +39,10 @@ static uint64_t expected(const acl_merge *m, ptrdiff_t row, ptrdiff_t col, uint6
         if (stage->float_beta != 0)
             y += stage->float_beta * previous.real;
         y += m->col_bias[col];
+        for (int term = 0; term < stage->terms; term++) {
+            const float *const col_factors = (const float *)(m->col_factors + term * m->col_factor_stride);
+            y = fmaf(m->row_factors[row * stage->terms + term], col_factors[col], y);
+        }
         x.real = y < stage->float_low ? stage->float_low : y > stage->float_high ? stage->float_high : y;
         return x.bits;
     }
@@ -84,6 +88,7 @@ static acl_stage random_stage(acl_stage_kind kind)
     } else if (kind == ACL_STAGE_DEQUANTIZE || kind == ACL_STAGE_FLOAT) {
         s.float_low = random_bits() & 1 ? -INFINITY : 0.25f, s.float_high = random_bits() & 1 ? INFINITY : 1;
         s.float_beta = kind == ACL_STAGE_FLOAT && random_bits() & 1 ? -0.3f : 0;
+        s.terms = random_bits() & 1 ? 0 : random_between(1, 6);
     } else {
         s.out_size = random_between(1, 2);
         s.low = s.out_size == 2 ? -32768 : random_bits() & 1 ? -128 : 0;
@@ -93,10 +98,10 @@ static acl_stage random_stage(acl_stage_kind kind)
     return s;
 }
 
-static acl_merge random_merge(acl_stage_kind kind, ptrdiff_t cols)
+static acl_merge random_merge(acl_stage_kind kind, ptrdiff_t rows, ptrdiff_t cols)
 {
     const int bits = random_bits() & 1 ? 32 : 9, most_shift = bits == 32 ? 31 : 4;
-    acl_merge m = {.stage = random_stage(kind), .rows = random_between(1, 3), .cols = cols};
+    acl_merge m = {.stage = random_stage(kind), .rows = rows, .cols = cols};
     m.acc_stride = cols + random_between(0, 5);
     m.acc = kind == ACL_STAGE_FLOAT ? (void *)scales(m.rows * m.acc_stride, 4) : integers(m.rows * m.acc_stride, bits);
     m.col_term = integers(cols, bits);
@@ -105,6 +110,8 @@ static acl_merge random_merge(acl_stage_kind kind, ptrdiff_t cols)
     if (random_bits() & 1)
         m.col_zero = integers(cols, 3), m.row_term = integers(m.rows, bits);
     m.row_scale = scales(m.rows, 4), m.col_scale = scales(cols, most_shift), m.col_bias = scales(cols, 4);
+    m.row_factors = scales(m.rows * m.stage.terms, 4);
+    m.col_factors = (const char *)scales(cols * m.stage.terms, 4), m.col_factor_stride = 4 * cols;
     int32_t *const multipliers = integers(cols, 32);
     for (ptrdiff_t i = 0; i < cols; i++) multipliers[i] = random_bits() % 4 ? multipliers[i] & INT32_MAX : 1 << 30;
     for (ptrdiff_t i = 0; i < cols; i++) multipliers[i] *= random_bits() % 4 ? 1 : -1;
@@ -124,7 +131,8 @@ static void prepare_checked_sums(const acl_merge *m)
     at[size - 1] ^= 0x80;
 }
 
-static void check_one(const acl_loops *loops, acl_merge m)
+/* With a `strip`, its method does the merge, and the sums that `m` has are only for the oracle. */
+static void check_one(const acl_loops *loops, acl_merge m, const acl_strip *strip)
 {
     const int out_size = m.stage.out_size;
     const ptrdiff_t row_bytes = m.cols * out_size, size = (m.rows - 1) * m.out_stride + row_bytes;
@@ -143,7 +151,13 @@ static void check_one(const acl_loops *loops, acl_merge m)
             bits = expected(&m, row, col, bits, &wrapped);
             memcpy(at, &bits, out_size);
         }
-    const int fits = loops->merge(&m);
+    int fits = 1;
+    if (strip) {
+        m.acc = strip->acc, m.acc_stride = strip->acc_stride;
+        strip->method->multiply_and_merge(strip, &m, loops);
+    } else {
+        fits = loops->merge(&m);
+    }
     REQUIRE(fits == !wrapped && memcmp(m.out, wanted, size) == 0, "stage %d, %td x %td of size %d", m.stage.kind, m.rows,
             m.cols, out_size);
     release_arrays();
@@ -153,5 +167,27 @@ void check_merge(const acl_loops *loops)
 {
     for (acl_stage_kind kind = ACL_STAGE_INTEGER; kind <= ACL_STAGE_FLOAT; kind++)
         for (int round = 0; round < (kind == ACL_STAGE_INTEGER ? 1200 : 400); round++)
-            check_one(loops, random_merge(kind, 1 + round % 100));
+            check_one(loops, random_merge(kind, random_between(1, 3), 1 + round % 100), NULL);
+}
+
+/* Most are of the kind that tiles take. The rest have one feature that leaves them to the merge. */
+void check_merged_strip(const acl_loops *loops, const acl_strip *strip, const int32_t *sums, ptrdiff_t cols)
+{
+    const acl_stage_kind kind = random_bits() & 1 ? ACL_STAGE_ONNX : ACL_STAGE_DEQUANTIZE;
+    acl_merge m = random_merge(kind, strip->rows, cols);
+    while (m.stage.out_size == 2) m.stage = random_stage(kind);
+    m.acc = sums, m.acc_stride = cols;
+    const int oddity = random_between(0, 15);
+    float *const row_scale = (float *)m.row_scale, *const col_scale = (float *)m.col_scale;
+    for (ptrdiff_t row = 0; row < m.rows; row++) row_scale[row] /= 2;
+    for (ptrdiff_t col = 0; col < cols; col++) col_scale[col] /= col % 2 ? 2 : 512;
+    if (oddity == 0)
+        row_scale[random_between(0, m.rows - 1)] = 3;
+    if (oddity == 1)
+        col_scale[random_between(0, cols - 1)] = 1e6f;
+    if (oddity != 2)
+        m.col_zero = NULL;
+    if (oddity != 3 && kind == ACL_STAGE_ONNX)
+        m.col_sum = NULL;
+    check_one(loops, m, strip);
 }

@@ -77,23 +77,33 @@ static void multiply_guarded(const acl_method *m, acl_split_fn *split, const acl
     m->remedy(s, outliers, starts, 0);
 }
 
-static void check_product(const acl_method *m, const acl_method *owner, const acl_source a, const acl_source b)
+/* With both operands in place or packed, and no `acc` yet. */
+static acl_strip strip_of(const acl_method *m, const acl_method *owner, const acl_source a, const acl_source b)
 {
     const int item = item_of(m);
     const ptrdiff_t padded_depth = round_up(a.depth, m->b_group), width = round_up(b.lines, m->nr);
     acl_strip s = {
         .method = m, .b_stride = round_up(m->nr * padded_depth * item, 64) + 64 * random_between(0, 1),
         .rows = a.lines, .panels = width / m->nr, .depth = m->reads_rows ? a.depth : padded_depth,
-        .acc_stride = width + (m->is_direct ? 3 : 16) * random_between(0, 1), .accumulate = random_between(0, 1),
+        .acc_stride = width + (m->is_direct ? 3 : 16) * random_between(0, 1),
     };
     supply_a(m, &a, &s);
     s.b = packed(owner->pack_b, &b, m->nr, s.b_stride, item, 1);
+    give_stray_hints(&s);
+    return s;
+}
+
+static void check_product(const acl_method *m, const acl_method *owner, const acl_source a, const acl_source b)
+{
+    const int item = item_of(m);
+    const ptrdiff_t width = round_up(b.lines, m->nr);
+    acl_strip s = strip_of(m, owner, a, b);
     check_unpacking(owner, &b, s.b);
+    s.accumulate = random_between(0, 1);
     if (m->is_direct && !s.accumulate && random_bits() & 1)
         s.start = first_terms(scratch_array(4 * width), width, item);
     if (m->is_direct && m->reads_rows && item == 1 && random_bits() & 1)
         s.row_start = (int32_t *)first_terms(caller_array(4 * a.lines), a.lines, item);
-    give_stray_hints(&s);
     /* A direct method may be writing the caller's own result. */
     const ptrdiff_t checked = (a.lines - 1) * s.acc_stride + width, count = m->is_direct ? checked : m->mr * s.acc_stride;
     uint32_t *const acc = s.acc = first_terms((m->is_direct ? caller_array : scratch_array)(4 * count), count, item);
@@ -155,4 +165,27 @@ void check_method(const acl_method *m, const acl_method *owner)
     check_random(m, owner, m->mr, 3 * m->nr + 1, 1500);
     if (item_of(m) == 1)
         check_extremes(m, owner);
+}
+
+static void check_merged_product(const acl_method *m, const acl_loops *loops, ptrdiff_t rows, ptrdiff_t cols)
+{
+    const ptrdiff_t depth = random_between(1, 40);
+    const acl_source a = random_matrix(rows, depth, 1, DEPTH_ADJACENT), b = random_matrix(cols, depth, 1, LINES_ADJACENT);
+    int32_t *const x = elements(&a, 1, m->a_is_signed), *const y = elements(&b, 1, 1);
+    int32_t *const sums = calloc(rows * cols, sizeof *sums);
+    for (ptrdiff_t i = 0; i < rows * cols; i++)
+        for (ptrdiff_t d = 0; d < depth; d++) sums[i] += x[i / cols * depth + d] * y[i % cols * depth + d];
+    acl_strip s = strip_of(m, m, a, b);
+    s.acc = scratch_array(4 * (rows * s.acc_stride + ACL_MERGE_OVERREAD));
+    check_merged_strip(loops, &s, sums, cols);
+    free(x), free(y), free(sums);
+}
+
+void check_merged_tiles(const acl_method *m, const acl_loops *loops)
+{
+    for (int rows = 1; rows <= 4 * m->mr + 3; rows++)
+        for (int panels = 1; panels <= 9; panels++) {
+            check_merged_product(m, loops, rows, panels * m->nr);
+            check_merged_product(m, loops, rows, panels * m->nr - random_between(1, m->nr - 1));
+        }
 }
