@@ -219,9 +219,10 @@ cdef void _choose_strip(Plan* plan, const Product* product, const CacheRoom* cac
     if plan.cols <= 2 * method.nr:
         rows_in_l1 = max(rows_in_l1, 2 * <Py_ssize_t>method.mr)  # A kernel may make up for few columns with more rows.
     cdef Py_ssize_t rows = min(<Py_ssize_t>TALLEST_STRIP, rows_in_l1)
-    if plan.destination != FUSED:
+    cdef bint is_fused = plan.destination == FUSED
+    if not is_fused and plan.destination != INTO_C:
         rows = min(rows, STRIP_SUMS // plan.cols)
-    if (kernel_finishes(plan) or plan.destination == FUSED and not product.rows) and _reads_a_in_place(plan, product):
+    if (kernel_finishes(plan) or is_fused) and _reads_a_in_place(plan, product) and not product.rows:
         rows = TALLEST_STRIP  # Nothing waits in L1.
     elif method.reads_rows and method.is_direct and plan.cols * row_size > caches.l1:
         rows = max(rows, <Py_ssize_t>STREAMING_STRIP)

@@ -259,12 +259,16 @@ static __attribute__((noinline, unused)) void apply_curve_to_rows(const acl_curv
                                                                   ptrdiff_t rows, ptrdiff_t cols)
 {
     const acl_curve curve = *given;
-    const ptrdiff_t size = 4 * (cols & -LANES), rest = 4 * cols - size;
+    const ptrdiff_t last = 4 * (cols - LANES); /* a row's last vector, which may overlap the one before it */
     for (; rows > 0; rows--, out += stride) {
-        for (ptrdiff_t at = 0; at < size; at += ACL_VECTOR_BYTES)
+        if (last < 0) {
+            store_part(out, (vint)apply_curve(&curve, (vfloat)load_part(out, 4 * cols)), 4 * cols);
+            continue;
+        }
+        const vfloat end = load_float(out + last);
+        for (ptrdiff_t at = 0; at < last; at += ACL_VECTOR_BYTES)
             store_float(out + at, apply_curve(&curve, load_float(out + at)));
-        if (rest)
-            store_part(out + size, (vint)apply_curve(&curve, (vfloat)load_part(out + size, rest)), rest);
+        store_float(out + last, apply_curve(&curve, end));
     }
 }
 

@@ -16,7 +16,8 @@ enum {
     GROUP_BYTES = GROUP * ITEM,
     STEP_BYTES = NR * GROUP_BYTES, /* of one panel of B */
     PANEL_VECTORS = STEP_BYTES / ACL_VECTOR_BYTES,
-    SUMS_ARE_COLUMNS = PANEL_VECTORS * LANES == NR, /* finished_columns has nothing to do */
+    /* Sums may start from a term if the order of adding is free, and their lanes are columns from the first. */
+    STARTS_FROM_COLUMNS = ITEM == 1 && PANEL_VECTORS * LANES == NR,
     MOST_PANELS = 8,
     CACHE_LINE = 64,
     DISTANCE = 1024,       /* of a prefetch of B, in bytes */
@@ -61,41 +62,45 @@ ACL_INLINE void walk_down(acl_strip *s, int rows, ptrdiff_t a_bytes)
     s->row_start = s->row_start ? s->row_start + rows : NULL;
 }
 
-ACL_INLINE vsum first_sum(const acl_strip *s, const int row)
-{
-    static const int32_t none[2 * MR];
-    return READS_ROWS && ITEM == 1 ? (vsum)splat_int((s->row_start ? s->row_start : none)[row]) : (vsum){0};
-}
-
 ACL_INLINE ptrdiff_t rows_merged(const tile_walk *walk) { return walk->merge->rows - walk->s.rows; }
 
-ACL_INLINE vuint col_terms(const tile_walk *walk, ptrdiff_t panel, const int v)
+/* Where vector `v` of a tile's row lies in a row of sums, in bytes. The tile's panels are `spacing` panels apart. */
+ACL_INLINE ptrdiff_t place_of(ptrdiff_t panel, ptrdiff_t spacing, const int v)
 {
-    return load_uint(walk->merge->col_term + panel * NR + v * LANES);
+    return 4 * ((panel + v * LANES / NR * spacing) * NR + v * LANES % NR);
 }
 
-/* A merged tile's sums start from their columns' terms if they can, which saves adding those. */
-ACL_INLINE void start_tile(const tile_walk *walk, ptrdiff_t panel, tile_sums sums, const int rows, const int panels,
-                           const tile_ending ending)
+#define FOR_SUMS(rows, panels)                                          \
+    ACL_UNROLL for (int row = 0; row < (rows); row += ROWS_PER_SUM) \
+        ACL_UNROLL for (int v = 0; v < (panels) * PANEL_VECTORS; v++)
+
+/* Sums start from their rows' terms, and from their columns' if they can, which saves adding those at the end. */
+ACL_INLINE void start_tile(const acl_strip *s, ptrdiff_t panel, ptrdiff_t spacing, tile_sums sums, const int rows,
+                           const int panels, const tile_ending ending)
 {
-    ACL_UNROLL for (int row = 0; row < rows; row += ROWS_PER_SUM)
-        ACL_UNROLL for (int v = 0; v < panels * PANEL_VECTORS; v++)
-            if (ending == STORED)
-                sums[row][v] = first_sum(&walk->s, row);
-            else
-                sums[row][v] = SUMS_ARE_COLUMNS ? (vsum)col_terms(walk, panel, v) : (vsum){0};
+    const int has_row_terms = READS_ROWS && ITEM == 1 && ending == STORED && s->row_start;
+    if (STARTS_FROM_COLUMNS && (ending != STORED || s->start)) {
+        FOR_SUMS(rows, panels) sums[row][v] = (vsum)load_uint((const char *)s->start + place_of(panel, spacing, v));
+        if (has_row_terms)
+            FOR_SUMS(rows, panels) sums[row][v] = (vsum)((vuint)sums[row][v] + (uint32_t)s->row_start[row]);
+    } else if (has_row_terms) {
+        FOR_SUMS(rows, panels) sums[row][v] = (vsum)splat_int(s->row_start[row]);
+    } else {
+        FOR_SUMS(rows, panels) sums[row][v] = (vsum){0};
+    }
 }
 
 ACL_INLINE void store_rows(const acl_strip *s, ptrdiff_t panel, ptrdiff_t spacing, tile_sums sums, const int rows,
                            const int panels, const int adds)
 {
-    const ptrdiff_t first_stride = s->start ? 0 : 4 * s->acc_stride;
-    const char *first = (const char *)(s->start ? s->start : s->acc) + 4 * panel * NR;
+    const int adds_start = !STARTS_FROM_COLUMNS && s->start;
+    const ptrdiff_t first_stride = adds_start ? 0 : 4 * s->acc_stride;
+    const char *first = (const char *)(adds_start ? s->start : s->acc) + 4 * panel * NR;
     char *to = (char *)s->acc + 4 * panel * NR;
     ACL_UNROLL for (int row = 0; row < rows; row++, to += 4 * s->acc_stride, first += first_stride)
         if (READS_ROWS || row < rows - 1 || row < s->rows) /* a panel's height is rounded up to an even one */
             ACL_UNROLL for (int v = 0; v < panels * NR / LANES; v++) {
-                const ptrdiff_t at = 4 * (v * LANES / NR * spacing * NR + v * LANES % NR);
+                const ptrdiff_t at = place_of(0, spacing, v);
                 vuint x = (vuint)finished_columns(sums[row - row % ROWS_PER_SUM], row, v);
                 if (adds)
                     x = ITEM == 4 ? (vuint)((vfloat)x + load_float(first + at)) : x + load_uint(first + at);
@@ -106,11 +111,10 @@ ACL_INLINE void store_rows(const acl_strip *s, ptrdiff_t panel, ptrdiff_t spacin
             }
 }
 
-/* The tile's panels are `spacing` panels apart. */
 ACL_INLINE void store_tile(const acl_strip *s, ptrdiff_t panel, ptrdiff_t spacing, tile_sums sums, const int rows,
                            const int panels)
 {
-    if (s->accumulate || s->start)
+    if (s->accumulate || (!STARTS_FROM_COLUMNS && s->start))
         store_rows(s, panel, spacing, sums, rows, panels, 1);
     else
         store_rows(s, panel, spacing, sums, rows, panels, 0);
@@ -124,8 +128,8 @@ ACL_INLINE void merge_tile(const tile_walk *walk, ptrdiff_t panel, tile_sums sum
     ACL_UNROLL for (int row = 0; row < rows; row++)
         ACL_UNROLL for (int v = 0; v < vectors; v++) {
             x[row * vectors + v] = (vuint)finished_columns(sums[row - row % ROWS_PER_SUM], row, v);
-            if (!SUMS_ARE_COLUMNS)
-                x[row * vectors + v] += col_terms(walk, panel, v);
+            if (!STARTS_FROM_COLUMNS)
+                x[row * vectors + v] += load_uint((const char *)walk->s.start + place_of(panel, 1, v));
         }
     write_tile(x, walk->merge, rows_merged(walk), panel * NR, rows, vectors,
                ending == REQUANTIZED ? ACL_STAGE_ONNX : ACL_STAGE_DEQUANTIZE);
@@ -157,7 +161,7 @@ ACL_INLINE void multiply_tile(tile_walk *walk, ptrdiff_t panel, ptrdiff_t spacin
     const char *a = s->a, *b = s->b + panel * s->b_stride, *ahead = s->ahead;
     const char *const end = b + (size_t)s->depth / GROUP * STEP_BYTES;
     tile_sums sums;
-    start_tile(walk, panel, sums, rows, panels, ending);
+    start_tile(s, panel, spacing, sums, rows, panels, ending);
     if (ending != REQUANTIZED && s->out && spacing == 1)
         for (int row = 0; row < rows; row++)
             ACL_UNROLL for (int at = 0; at < 4 * panels * NR; at += CACHE_LINE)
@@ -218,8 +222,10 @@ static __attribute__((unused)) void multiply_and_merge(const acl_strip *strip, c
 {
     tile_walk walk = start_walk(strip);
     walk.merge = merge;
+    walk.s.start = merge->col_term;
     if (suits_tiles(merge))
         merge_full_tiles(&walk, merge->stage.kind == ACL_STAGE_ONNX);
+    walk.s.start = NULL; /* the merge adds it to the rows that are left */
     if (walk.s.rows) {
         multiply(&walk.s);
         merge_last_rows(merge, walk.s.rows, loops);

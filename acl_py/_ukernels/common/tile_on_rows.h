@@ -5,7 +5,6 @@
  */
 enum { READS_ROWS = 1, ROWS_PER_SUM = 1, STREAM_DEPTH = 4 * GROUP, STREAM_BYTES = 1 << 20 };
 
-#include "copy.h"
 #include "tile.h"
 
 /* The last 1 to 3 bytes of each row. What fills up their words meets B's padding of zeros. */
@@ -63,8 +62,9 @@ static __attribute__((noinline, unused)) void multiply_in_two_streams(const acl_
     for (ptrdiff_t panel = 0; panel < spacing; panel++) {
         const char *b = s.b + panel * s.b_stride;
         tile_sums sums;
-        ACL_UNROLL for (int step = 0; step < STEPS; step++)
-            ACL_UNROLL for (int v = 0; v < 2 * PANEL_VECTORS; v++) sums[step][v] = step ? (vsum){0} : first_sum(&s, 0);
+        start_tile(&s, panel, spacing, sums, 1, 2, STORED);
+        ACL_UNROLL for (int step = 1; step < STEPS; step++)
+            ACL_UNROLL for (int v = 0; v < 2 * PANEL_VECTORS; v++) sums[step][v] = (vsum){0};
         for (const char *a = s.a; a < s.a + s.depth * ITEM; a += STEPS * GROUP_BYTES, b += STEPS * STEP_BYTES)
             ACL_UNROLL for (int step = 0; step < STEPS; step++)
                 tile_step(sums + step, a + step * GROUP_BYTES, 0, b + step * STEP_BYTES, spacing * s.b_stride, 1, 2);
@@ -109,38 +109,7 @@ ACL_INLINE void merge_full_tiles(tile_walk *walk, int gives_bytes)
         (gives_bytes ? requantize_6 : dequantize_6)(walk, full_tiles_in(walk->s.rows));
 }
 
-/* Copies a row and flips it. Returns its sum, if that is wanted. */
-ACL_INLINE uint32_t copy_row(char *to, const char *from, ptrdiff_t size, uint8_t flip, const int wants_sum)
-{
-    const ptrdiff_t whole = size & -ACL_VECTOR_BYTES;
-    const uint32_t ones = 0x01010101u;
-    vsum total = {0};
-    ptrdiff_t at = 0;
-    for (; at < size; at += ACL_VECTOR_BYTES) {
-        const vuint v = (at < whole ? load_uint(from + at) : (vuint)load_part(from + at, size - at)) ^ flip * ones;
-        const vuint less_128 = v ^ 128 * ones; /* as the signed bytes that the multiply step wants */
-        store_int(to + at, (vint)v);
-        if (wants_sum)
-            total = multiply_step(total, (const char *)&ones, 0, (const char *)&less_128);
-    }
-    return sum_of_lanes((vuint)total) + 128 * (uint32_t)at + (uint32_t)(size - at) * flip; /* less the padding */
-}
-
-static void pack_a(const acl_source *source, char *rows, ptrdiff_t stride, int32_t *sums)
-{
-    acl_source s = *source;
-    if (s.depth_stride != ITEM) {
-        copy_sized(s, rows, stride, ITEM, ITEM);
-        if (ITEM == 4 || (!s.flip && !sums))
-            return;
-        s.data = rows, s.line_stride = stride;
-    }
-    for (ptrdiff_t line = 0; line < s.lines; line++, rows += stride, s.data += s.line_stride)
-        if (ITEM == 1 && sums)
-            sums[line] = (int32_t)copy_row(rows, s.data, s.depth, s.flip, 1);
-        else
-            copy_row(rows, s.data, s.depth * ITEM, ITEM == 1 ? s.flip : 0, 0);
-}
+#include "copy_rows.h"
 
 #define ACL_DEFINE_TILE_METHOD(symbol, label, rate)                                                              \
     const acl_method symbol = {.name = label, TILE_FIELDS, TILE_A(MR, 1), .reads_rows = 1, .pack_a = pack_a,    \
