@@ -22,14 +22,14 @@
 #define ACL_BLOCK_TILE_H
 
 #include "block_rows.h"
+#include "streams.h"
 
 enum {
     MOST_ROWS = 64,
     MOST_STEPS = ACL_BLOCK_RUN / (WIDENS_BYTES ? 2 : 4),
     STEP_BYTES = 4 * ACL_BLOCK_COLS,
-    CACHE_LINE = 64,
-    PREFETCH_BYTES = 768, /* of weights, in each stream */
-    PREFETCH_PIECES = 2
+    CHUNK_COLS = VECTORS * LANES, /* that it takes at once */
+    PREFETCH_PIECES = 2           /* of A */
 };
 
 /* What is worth code of its own. ALL_TERMS serves any layout, with 0 for what that lacks. */
@@ -44,10 +44,13 @@ typedef struct {
 
 typedef struct {
     const char *stored;
-    const char *ahead; /* the same place in weights that are read soon */
+    stream_places ahead;
     vint (*unpacked)[VECTORS];
-    vfloat scale[VECTORS], unbias[VECTORS], offset[VECTORS], minus_zero[VECTORS];
 } piece_weights;
+
+typedef struct {
+    vfloat scale[VECTORS], unbias[VECTORS], offset[VECTORS], minus_zero[VECTORS];
+} piece_parameters;
 
 typedef vint piece_sums[ROWS][VECTORS];
 
@@ -68,12 +71,12 @@ ACL_INLINE int place_of(const int step, const int v, const piece_shape shape)
     return step / (is_split(shape) ? 2 : 1) * STEP_BYTES + v * ACL_VECTOR_BYTES;
 }
 
-/* One prefetch goes with each cache line that is read. A whole piece's at once would fill the queue of misses, and
- * hold up the arithmetic behind them. */
+/* The prefetches are spread over the steps. A whole piece's at once would fill the queue of misses, and hold up the
+ * arithmetic behind them. */
 ACL_INLINE void prefetch_step(const piece_weights *w, const int step, const int v, const piece_shape shape)
 {
-    if (v * ACL_VECTOR_BYTES % CACHE_LINE == 0 && !(is_split(shape) && step % 2))
-        __builtin_prefetch(w->ahead + place_of(step, v, shape));
+    const int size = shape.depth * CHUNK_COLS / (shape.bits == 4 ? 2 : 1);
+    prefetch_share(w->ahead, size, step * VECTORS + v, steps_of(shape) * VECTORS);
 }
 
 ACL_INLINE vint unpack_step(const char *stored, const int step, const int v, const piece_shape shape)
@@ -102,23 +105,24 @@ ACL_INLINE vfloat load_parameter(const char *values, const char *factors, int co
     return layout->has_factors ? value * to_float(load_signed_bytes(factors + col)) : value;
 }
 
-ACL_INLINE void unpack(piece_weights *w, const char *group, const char *piece, ptrdiff_t distance, int col,
-                       const acl_block_layout *layout, const piece_shape shape)
+ACL_INLINE void load_parameters(piece_parameters *p, const char *group, const char *piece, int col,
+                                const acl_block_layout *layout)
 {
     const acl_block_places at = acl_block_places_of(layout);
-    w->stored = piece + at.steps + 4 * col;
-    w->ahead = w->stored + distance;
     ACL_UNROLL for (int v = 0; v < VECTORS; v++, col += LANES) {
-        w->scale[v] = load_parameter(group, piece, col, layout);
-        w->unbias[v] = w->scale[v] * -BIAS;
-        w->offset[v] = w->minus_zero[v] = (vfloat){0};
+        p->scale[v] = load_parameter(group, piece, col, layout);
+        p->unbias[v] = p->scale[v] * -BIAS;
+        p->offset[v] = p->minus_zero[v] = (vfloat){0};
         if (layout->has_offsets)
-            w->offset[v] = load_parameter(group + at.offsets, piece + at.offset_factors, col, layout);
+            p->offset[v] = load_parameter(group + at.offsets, piece + at.offset_factors, col, layout);
         if (layout->has_zeros)
-            w->minus_zero[v] = to_float(-load_signed_bytes(group + at.zeros + col));
+            p->minus_zero[v] = to_float(-load_signed_bytes(group + at.zeros + col));
     }
-    if (shape.is_one_row)
-        return;
+}
+
+/* Gets the weights ready for several rows. */
+ACL_INLINE void unpack(piece_weights *w, const piece_shape shape)
+{
     ACL_UNROLL for (int step = 0; step < MOST_STEPS; step++)
         ACL_UNROLL for (int v = 0; v < VECTORS; v++) {
             if (step < steps_of(shape))
@@ -129,17 +133,28 @@ ACL_INLINE void unpack(piece_weights *w, const char *group, const char *piece, p
 }
 
 /* A scale made of float16 has at most 19 significant bits. So `unbias` is exact, and one fma converts and scales. */
-ACL_INLINE vfloat scaled_sum(vfloat biased, vfloat sum_of_a, const piece_weights *w, const int v,
+ACL_INLINE vfloat scaled_sum(vfloat biased, vfloat sum_of_a, const piece_parameters *p, const int v,
                              const piece_terms terms)
 {
-    vfloat t = fused_multiply_add(biased, w->scale[v], w->unbias[v]);
+    vfloat t = fused_multiply_add(biased, p->scale[v], p->unbias[v]);
     if (terms == ALL_TERMS)
-        t = fused_multiply_add(fused_multiply_add(w->minus_zero[v], sum_of_a, biased - BIAS), w->scale[v], (vfloat){0});
-    return terms == HALF_SCALE ? t : fused_multiply_add(w->offset[v], sum_of_a, t);
+        t = fused_multiply_add(fused_multiply_add(p->minus_zero[v], sum_of_a, biased - BIAS), p->scale[v], (vfloat){0});
+    return terms == HALF_SCALE ? t : fused_multiply_add(p->offset[v], sum_of_a, t);
 }
 
-ACL_INLINE void multiply_rows(const acl_strip *s, const piece_weights *w, const char *first, float *acc, const int rows,
-                              const piece_shape shape)
+/* Adds one row's sums to its floats. */
+ACL_INLINE void add_scaled(float *acc, const vint *sums, const row_piece *a, const piece_parameters *p,
+                           const piece_shape shape)
+{
+    const vfloat sum = splat_float(a->sum), scale = splat_float(a->scale);
+    ACL_UNROLL for (int v = 0; v < VECTORS; v++) {
+        const vfloat t = scaled_sum((vfloat)sums[v], sum, p, v, shape.terms);
+        store_float(acc + v * LANES, fused_multiply_add(t, scale, load_float(acc + v * LANES)));
+    }
+}
+
+ACL_INLINE void multiply_rows(const acl_strip *s, const piece_weights *w, const piece_parameters *p, const char *first,
+                              float *acc, const int rows, const piece_shape shape)
 {
     const row_piece *a[ROWS];
     piece_sums sums;
@@ -147,69 +162,86 @@ ACL_INLINE void multiply_rows(const acl_strip *s, const piece_weights *w, const 
         __asm__("" : : "r"(w->unpacked) : "memory"); /* or gcc loads them all, only to spill them */
     ACL_UNROLL for (int row = 0; row < rows; row++) {
         a[row] = (const row_piece *)(first + row * s->a_stride);
-        if (!shape.is_one_row)
-            __builtin_prefetch(a[row]->values + PREFETCH_PIECES * row_piece_size(shape.depth, is_widened(shape.bits)));
+        __builtin_prefetch(a[row]->values + PREFETCH_PIECES * row_piece_size(shape.depth, is_widened(shape.bits)));
     }
     sum_products(sums, w, a, rows, shape);
-    ACL_UNROLL for (int row = 0; row < rows; row++, acc += s->acc_stride) {
-        const vfloat sum = splat_float(a[row]->sum), scale = splat_float(a[row]->scale);
-        ACL_UNROLL for (int v = 0; v < VECTORS; v++) {
-            const vfloat t = scaled_sum((vfloat)sums[row][v], sum, w, v, shape.terms);
-            store_float(acc + v * LANES, fused_multiply_add(t, scale, load_float(acc + v * LANES)));
+    ACL_UNROLL for (int row = 0; row < rows; row++, acc += s->acc_stride) add_scaled(acc, sums[row], a[row], p, shape);
+}
+
+ACL_INLINE void multiply_all_rows(const acl_strip *s, piece_weights *w, const piece_parameters *p, const char *a,
+                                  float *acc, const piece_shape shape)
+{
+    const int together = is_widened(shape.bits) ? 1 : ROWS;
+    ptrdiff_t row = 0;
+    unpack(w, shape);
+    for (; row + together <= s->rows; row += together)
+        multiply_rows(s, w, p, a + row * s->a_stride, acc + row * s->acc_stride, together, shape);
+    for (; together > 1 && row < s->rows; row++)
+        multiply_rows(s, w, p, a + row * s->a_stride, acc + row * s->acc_stride, 1, shape);
+}
+
+ACL_INLINE void multiply_piece(const acl_strip *s, const char *a, const char *group, const char *piece,
+                               stream_places ahead, float *acc, const acl_block_layout *layout, const piece_shape shape)
+{
+    const acl_block_places at = acl_block_places_of(layout);
+    for (int col = 0; col < ACL_BLOCK_COLS; col += CHUNK_COLS) {
+        const int size_read = at.piece_size * col / ACL_BLOCK_COLS;
+        vint unpacked[MOST_STEPS][VECTORS];
+        piece_weights w = {piece + at.steps + 4 * col, places_after(ahead, size_read), unpacked};
+        piece_parameters p;
+        if (shape.is_one_row) {
+            /* The parameters are loaded last, when the weights no longer need the registers. */
+            const row_piece *const row[ROWS] = {(const row_piece *)a};
+            piece_sums sums;
+            sum_products(sums, &w, row, 1, shape);
+            load_parameters(&p, group, piece, col, layout);
+            add_scaled(acc + col, sums[0], row[0], &p, shape);
+        } else {
+            load_parameters(&p, group, piece, col, layout);
+            multiply_all_rows(s, &w, &p, a, acc + col, shape);
         }
     }
 }
 
-ACL_INLINE void multiply_piece(const acl_strip *s, const char *a, const char *group, const char *piece,
-                               ptrdiff_t distance, float *acc, const acl_block_layout *layout, const piece_shape shape)
+/* Every `spacing`th panel from `first` on is a stream. They take turns, a piece at a time. */
+ACL_INLINE void multiply_streams(const acl_strip *s, ptrdiff_t first, ptrdiff_t spacing, const acl_block_layout *layout,
+                                 const piece_shape shape)
 {
-    const int together = shape.is_one_row || is_widened(shape.bits) ? 1 : ROWS;
-    const ptrdiff_t rows = shape.is_one_row ? 1 : s->rows;
-    /* The steps prefetch their own lines. These are for the parameters that lie between them. */
-    ACL_UNROLL for (int line = 1; line <= 1 + (int)shape.terms; line++)
-        __builtin_prefetch(piece + distance + acl_block_places_of(layout).steps - line * CACHE_LINE);
-    for (int col = 0; col < ACL_BLOCK_COLS; col += VECTORS * LANES) {
-        vint unpacked[MOST_STEPS][VECTORS];
-        piece_weights w;
-        w.unpacked = unpacked;
-        unpack(&w, group, piece, distance, col, layout, shape);
-        ptrdiff_t row = 0;
-        for (; row + together <= rows; row += together)
-            multiply_rows(s, &w, a + row * s->a_stride, acc + row * s->acc_stride + col, together, shape);
-        for (; together > 1 && row < rows; row++)
-            multiply_rows(s, &w, a + row * s->a_stride, acc + row * s->acc_stride + col, 1, shape);
-    }
+    const acl_block_places at = acl_block_places_of(layout);
+    const ptrdiff_t size = (s->depth + layout->group - 1) / layout->group * at.group_size;
+    const ptrdiff_t turn_size = at.group_size / (layout->group / layout->piece); /* with a share of the group's own */
+    const int has_all_streams = first + (STREAMS - 1) * spacing < s->panels;
+    stream_places ahead = places_for(spacing * s->b_stride, has_all_streams, turn_size);
+    const char *a = s->a;
+    ptrdiff_t read = 0;
+    for (ptrdiff_t group = 0; group < size; group += at.group_size)
+        for (ptrdiff_t piece = group + at.pieces; piece < group + at.group_size; piece += at.piece_size) {
+            /* Near the end of this block of K, the prefetches skip to its start in the next panel. */
+            const ptrdiff_t skip = read + STREAM_AHEAD < size ? 0 : s->b_stride - size;
+            ahead.first = s->b + first * s->b_stride + read + STREAM_AHEAD + skip;
+            for (ptrdiff_t panel = first; panel < s->panels; panel += spacing, ahead.first += ahead.turn_step) {
+                const char *const b = s->b + panel * s->b_stride;
+                float *const acc = (float *)s->acc + panel * ACL_BLOCK_COLS;
+                multiply_piece(s, a, b + group, b + piece, ahead, acc, layout, shape);
+            }
+            a += row_piece_size(shape.depth, is_widened(shape.bits));
+            read += turn_size;
+        }
 }
 
-/* Memory serves several streams faster than one, and long ones faster than short ones. So for a few rows, as far as
- * their sums fit L1, the panels are cut into several runs of neighbours, which take turns a piece at a time. */
+/* For a few rows, as far as their sums fit L1, the panels are cut into several streams of neighbours. */
 ACL_INLINE void multiply_panels(const acl_strip s, const piece_shape shape)
 {
     acl_block_layout layout = ((const acl_block_method *)s.method)->layout;
     layout.bits = shape.bits, layout.piece = shape.depth;
     if (shape.terms != ALL_TERMS)
         layout.float_size = 2, layout.has_zeros = 0, layout.has_offsets = shape.terms == HALF_SCALE_AND_OFFSET;
-    const acl_block_places at = acl_block_places_of(&layout);
-    const ptrdiff_t size = (s.depth + layout.group - 1) / layout.group * at.group_size;
-    const ptrdiff_t streams = s.rows <= 16 ? 4 : s.rows <= 32 ? 2 : 1;
-    const ptrdiff_t stream_panels = (s.panels + streams - 1) / streams;
-    for (int line = 0; line < PREFETCH_BYTES; line += CACHE_LINE)
-        for (ptrdiff_t panel = 0; panel < s.panels; panel += stream_panels)
+    const ptrdiff_t streams = s.rows <= 16 ? STREAMS : s.rows <= 32 ? 2 : 1;
+    const ptrdiff_t spacing = (s.panels + streams - 1) / streams;
+    for (int line = 0; line < STREAM_AHEAD; line += CACHE_LINE)
+        for (ptrdiff_t panel = 0; panel < s.panels; panel += spacing)
             __builtin_prefetch(s.b + panel * s.b_stride + line);
-    for (ptrdiff_t first = 0; first < stream_panels; first++) {
-        const char *a = s.a;
-        for (ptrdiff_t group = 0; group < size; group += at.group_size)
-            for (ptrdiff_t piece = group + at.pieces; piece < group + at.group_size; piece += at.piece_size) {
-                /* Near the end of this block of K, the prefetches skip to its start in the next panel. */
-                const ptrdiff_t distance = PREFETCH_BYTES + (piece + PREFETCH_BYTES < size ? 0 : s.b_stride - size);
-                for (ptrdiff_t panel = first; panel < s.panels; panel += stream_panels) {
-                    const char *const b = s.b + panel * s.b_stride;
-                    float *const acc = (float *)s.acc + panel * ACL_BLOCK_COLS;
-                    multiply_piece(&s, a, b + group, b + piece, distance, acc, &layout, shape);
-                }
-                a += row_piece_size(shape.depth, is_widened(shape.bits));
-            }
-    }
+    for (ptrdiff_t first = 0; first < spacing; first++) multiply_streams(&s, first, spacing, &layout, shape);
 }
 
 static void clear_sums(const acl_strip *s)
