@@ -57,6 +57,13 @@ def test_the_gemv_kernel_applies_it(rng, name):
     assert_same(c, oracle.activate(a @ b, name), np.float32)
 
 
+@every_curve
+def test_the_gemv_kernel_refuses_it_for_integers(name):
+    a, b, c = np.ones(4, np.int8), np.ones((4, 2), np.int8), np.empty(2, np.int32)
+    with pytest.raises(ValueError, match=f"^activation must be a clamp .*{name}"):
+        acl_py.kernels.GemvPretransposedKernel.validate(a, b, c, activation=name)
+
+
 @pytest.mark.parametrize("depth", [2, 70_000])
 @pytest.mark.parametrize("activation", [None, "relu", "gelu"])
 def test_finite_input_never_gives_nan(isa, depth, activation):

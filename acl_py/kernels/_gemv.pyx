@@ -124,8 +124,8 @@ cdef int _bind_epilogue(_GemvJob job, bias, activation) except -1:
             job.arguments.bind_floats(COL_BIAS, "bias", bias)
         return 0
     bounds = np.clip(_values.activation_bounds(activation), INT32_MIN, INT32_MAX)
-    if (bounds % 1).any():
-        raise ValueError(f"activation must have whole bounds for an int32 result, not {activation!r}")
+    if _values.checked_activation(activation) in _values.CURVES or (bounds % 1).any():
+        raise ValueError(f"activation must be a clamp with whole bounds for an int32 result, not {activation!r}")
     job.low, job.high = map(int, bounds)
     if bias is not None:
         job.arguments.bind_integers(BIAS, "bias", bias, Extremes(INT32_MIN, INT32_MAX))
