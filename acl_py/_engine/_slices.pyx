@@ -24,14 +24,11 @@ from acl_py._engine._product cimport (
     set_plain_stage,
 )
 from acl_py._engine._scratch cimport CACHE_LINE
+from acl_py._ukernels._contract cimport prefetch
 from acl_py.runtime._crew cimport crew_fail
 from acl_py.runtime._integers cimport round_up
 from acl_py.runtime._scheduler cimport schedule_each
 from acl_py.runtime._window cimport Extent, Span
-
-
-cdef extern from *:
-    void prefetch "__builtin_prefetch"(const void*) noexcept nogil
 
 
 cdef enum:

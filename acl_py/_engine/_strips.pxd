@@ -5,15 +5,16 @@ from libc.string cimport memset
 from acl_py._engine._operands cimport Block, add_sums, row_sums_at
 from acl_py._engine._output cimport output_merge_into_c, output_row_start, output_write, output_write_finished
 from acl_py._engine._plan cimport CARRIED, FINISHED, FUSED, INTO_C, WIDENED, Destination, Plan, kernel_finishes
-from acl_py._engine._product cimport OUT, Tile, element_at
+from acl_py._engine._product cimport OUT, Packed, Tile, element_at
 from acl_py._engine._scratch cimport padded
 from acl_py._engine._worker cimport Worker, succeeds
-from acl_py._ukernels._contract cimport acl_method, acl_strip, acl_unit_state, enter_method, leave_method
+from acl_py._ukernels._contract cimport acl_method, acl_strip, acl_unit_state, call_kernel, enter_method, leave_method
 from acl_py.runtime._status cimport Status
 
 
-cdef inline void _call_kernel(const Worker* worker, const Block* block) noexcept nogil:
+cdef inline void _multiply_panels(const Worker* worker, const Block* block) noexcept nogil:
     cdef const acl_method* method = worker.plan.method
+    cdef const Packed* packed = worker.product.packed
     cdef Py_ssize_t rows_left = block.strip.rows
     cdef acl_strip panel
     if not block.depth:
@@ -25,10 +26,7 @@ cdef inline void _call_kernel(const Worker* worker, const Block* block) noexcept
     panel = block.strip
     while rows_left > 0:
         panel.rows = min(rows_left, <Py_ssize_t>method.mr)
-        if block.outlier_starts:
-            method.remedy(&panel, worker.product.packed.outliers, block.outlier_starts, block.first_depth)
-        else:
-            method.multiply(&panel)
+        call_kernel(&panel, packed.outliers if packed else NULL, block.outlier_starts, block.first_depth)
         rows_left -= method.mr
         panel.a += panel.a_stride * (method.mr if method.reads_rows else 1)
         panel.acc = <int32_t*>panel.acc + method.mr * panel.acc_stride
@@ -102,7 +100,7 @@ cdef inline bint multiply_strip(
     if kernel_finishes(plan) and plan.needs_row_sums:
         block.strip.row_start = output_row_start(&worker.output, &tile, row_sums)
 
-    _call_kernel(worker, block)
+    _multiply_panels(worker, block)
 
     if destination == WIDENED:
         _widen(worker, block, row, &tile)

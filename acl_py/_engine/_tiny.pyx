@@ -16,6 +16,7 @@ from acl_py._ukernels._contract cimport (
     acl_strip,
     acl_unit_state,
     adds_row_terms,
+    call_kernel,
     enter_method,
     leave_method,
     method_for_rows,
@@ -146,10 +147,7 @@ cdef void multiply_tiny(const acl_source* a, Element element, const Packed* b, c
             _pack_rows(&choices, &rows, &strip, &scratch)
         if choices.stores_c:
             strip.acc = merge.out
-        if b.outlier_starts:
-            method.remedy(&strip, b.outliers, b.outlier_starts, 0)
-        else:
-            method.multiply(&strip)
+        call_kernel(&strip, b.outliers, b.outlier_starts, 0)
         if not choices.stores_c:
             b.isa.loops.merge(&merge)
         row += rows.lines

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from acl_py._ukernels._aligned import CACHE_LINE, aligned
+
 COLS = 32
 RUN = 32
-_CACHE_LINE = 64
 _LOW_HALVES = 0x0F0F0F0F
 
 
@@ -48,11 +49,10 @@ class Panels:
         group, count, depth = _group_type(layout), -(-rows // COLS), -(-inputs // layout.group) * layout.group
         size = depth // layout.group * group.itemsize
         # Panels are read side by side, so they should start in different cache sets.
-        lines = -(-size // _CACHE_LINE)
-        stride = _CACHE_LINE * (lines + (lines % 16 == 0))
-        memory = np.zeros(count * stride + _CACHE_LINE, np.uint8)
+        lines = -(-size // CACHE_LINE)
+        stride = CACHE_LINE * (lines + (lines % 16 == 0))
         self.layout, self.depth = layout, depth
-        self.data = memory[-memory.ctypes.data % _CACHE_LINE :][: count * stride].reshape(count, stride)
+        self.data = aligned(np.zeros, (count, stride), np.uint8)
         groups = self.data[:, :size].view(group)
         fields = {name: owner[name] for owner in (groups, groups["pieces"]) for name in owner.dtype.names or ()}
         self._views = {name: np.moveaxis(field, -1, 1) for name, field in fields.items() if name != "pieces"}

@@ -4,6 +4,7 @@ from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t
 
 cdef extern from "ukernel.h" nogil:
     int trailing_zeros "__builtin_ctz"(unsigned)
+    void prefetch "__builtin_prefetch"(const void*)
 
     enum:
         ACL_SLACK
@@ -75,7 +76,7 @@ cdef extern from "ukernel.h" nogil:
         bint (*round_rows)(const acl_rows*) noexcept nogil
         const acl_method* thin
         Py_ssize_t (*split)(char*, Py_ssize_t, acl_outlier*) noexcept nogil
-        void (*remedy)(const acl_strip*, const acl_outlier*, const int64_t*, Py_ssize_t) noexcept nogil
+        void (*multiply_with_outliers)(const acl_strip*, const acl_outlier*, const int64_t*, Py_ssize_t) noexcept nogil
         double max_outlier_share
 
     ctypedef enum acl_stage_kind:
@@ -220,6 +221,16 @@ cdef inline void enter_method(const acl_method* method, acl_unit_state* saved) n
 cdef inline void leave_method(const acl_method* method, const acl_unit_state* saved) noexcept nogil:
     if method.leave:
         method.leave(saved)
+
+
+cdef inline void call_kernel(
+    const acl_strip* strip, const acl_outlier* outliers, const int64_t* outlier_starts, Py_ssize_t first_depth
+) noexcept nogil:
+    """`outlier_starts` is NULL unless the strip's method is a guarded one."""
+    if outlier_starts:
+        strip.method.multiply_with_outliers(strip, outliers, outlier_starts, first_depth)
+    else:
+        strip.method.multiply(strip)
 
 
 cdef inline const acl_method* method_for_rows(const acl_method* method, Py_ssize_t rows) noexcept nogil:

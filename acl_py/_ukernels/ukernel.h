@@ -98,8 +98,8 @@ typedef ptrdiff_t acl_split_fn(char *panel, ptrdiff_t depth, acl_outlier *outlie
 
 /* Does all that `multiply` does, and adds the outliers' products, for a strip that starts at depth `first_depth` of B.
  * Panel p's outliers are outliers[starts[p]] up to outliers[starts[p + 1]]. */
-typedef void acl_remedy_fn(const acl_strip *strip, const acl_outlier *outliers, const int64_t *starts,
-                           ptrdiff_t first_depth);
+typedef void acl_guarded_fn(const acl_strip *strip, const acl_outlier *outliers, const int64_t *starts,
+                            ptrdiff_t first_depth);
 
 /* Rows of adjacent floats, and where their rounded values go. `depth` is positive. */
 typedef struct {
@@ -138,9 +138,9 @@ typedef struct acl_method {
     int (*round_rows)(const acl_rows *rows);
     const struct acl_method *thin; /* optional: reads the same B, and serves when M <= thin->mr */
 
-    /* Only for a guarded method, which is exact once `split` has been through B and `remedy` replaces `multiply`. */
+    /* Only for a guarded method, which is exact once `split` has been through B and its outliers are added back. */
     acl_split_fn *split;
-    acl_remedy_fn *remedy;
+    acl_guarded_fn *multiply_with_outliers;
     double max_outlier_share; /* of B's elements; beyond it the next method is faster */
 } acl_method;
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acl_py import Linear, quantize
+from acl_py._ukernels._aligned import aligned, whole_lines_of
 from acl_py.functions._linear._inputs import InputTransform, row_slabs
 from acl_py.text._math import Floats, normalized, sum_of_rows
 
@@ -25,8 +26,6 @@ SAMPLE = (
 ROTATE = 64
 MOST_FLOAT_COLUMNS = 8
 OUTLIER_RATIO = 16
-
-_FLOATS_IN_A_CACHE_LINE = 16
 
 
 class Layer(Protocol):
@@ -124,10 +123,9 @@ class SideBySide(Module):
 
 def buffers(rows: int, *widths: int) -> list[Floats]:
     """Empty matrices whose rows start on cache lines. Each pass has its own, so that threads can share a model."""
-    line = _FLOATS_IN_A_CACHE_LINE
-    strides = [width + -width % line for width in widths]
-    memory = np.empty(rows * sum(strides) + line, np.float32)
-    start = -memory.ctypes.data // memory.itemsize % line
+    strides = [whole_lines_of(width) for width in widths]
+    memory = aligned(np.empty, (rows * sum(strides),), np.float32)
+    start = 0
     matrices = []
     for width, stride in zip(widths, strides, strict=True):
         matrices.append(memory[start : start + rows * stride].reshape(rows, stride)[:, :width])

@@ -6,6 +6,7 @@ from libc.stdint cimport INT32_MIN, int32_t, int64_t, uint16_t
 from libc.string cimport memcpy, memset
 
 from acl_py._engine._product cimport Tile, View
+from acl_py._engine._run cimport APART
 from acl_py._engine.search._hits cimport Hit, is_worse
 from acl_py._engine.search._scores cimport (
     COSINE,
@@ -71,7 +72,7 @@ cdef struct Sifter:
 
 cdef inline Sifter* _sifter(const Best* best, int thread_id) noexcept nogil:
     """Each thread sets up its own, because the caller would take too long over those of a large team."""
-    cdef Sifter* sifter = <Sifter*>(best.sifters + thread_id * round_up(sizeof(Sifter), 128))
+    cdef Sifter* sifter = <Sifter*>(best.sifters + thread_id * round_up(sizeof(Sifter), APART))
     if not best.memory[thread_id]:
         sifter.first = sifter.count = sifter.given_end = 0
         best.memory[thread_id] = True
@@ -91,8 +92,8 @@ cdef Status _begin(Sink* sink, int threads) noexcept nogil:
     cdef Best* best = <Best*>sink
     cdef const Search* search = best.search
     cdef Py_ssize_t queries = search.queries.count
-    cdef Py_ssize_t flags_size = round_up(threads, 128)
-    cdef Py_ssize_t sifters_size = threads * round_up(sizeof(Sifter), 128)
+    cdef Py_ssize_t flags_size = round_up(threads, APART)
+    cdef Py_ssize_t sifters_size = threads * round_up(sizeof(Sifter), APART)
     # If k is the whole corpus, no cut could rule anything out.
     cdef Py_ssize_t first_limit = search.k if search.k < search.corpus.count else best.room
     cdef Py_ssize_t query

@@ -5,12 +5,9 @@ from libc.string cimport memcpy, memset
 
 from acl_py._engine._floats cimport DOUBLE, are_plain, start_of_row, widen_row
 from acl_py._engine.search._scores cimport COSINE
+from acl_py._ukernels._contract cimport prefetch
 from acl_py._ukernels._index cimport acl_index_loops, acl_index_loops_of
 from acl_py._ukernels._isa cimport machine
-
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void*) noexcept
 
 
 cdef enum:

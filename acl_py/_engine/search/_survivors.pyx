@@ -9,6 +9,7 @@ from libc.stdint cimport INT64_MAX, int32_t, uint16_t, uint32_t
 from libc.stdlib cimport free, realloc
 
 from acl_py._engine._product cimport Tile
+from acl_py._engine._run cimport APART
 from acl_py._engine.search._bound cimport (
     ERROR,
     bar_for,
@@ -109,7 +110,7 @@ cdef inline Screener* _screener(const Survivors* survivors, int thread_id) noexc
 
 
 cdef inline char* _spare_of(Screener* screener) noexcept nogil:
-    return <char*>screener + round_up(sizeof(Screener), 128)
+    return <char*>screener + round_up(sizeof(Screener), APART)
 
 
 cdef inline void _update_bar(const Survivors* survivors, Py_ssize_t query) noexcept nogil:
@@ -140,7 +141,7 @@ cdef Status _begin(Sink* sink, int threads) noexcept nogil:
     cdef Py_ssize_t query
     cdef int thread
     survivors.threads = threads
-    survivors.screener_size = round_up(sizeof(Screener), 128) + spare_size(&survivors.corpus.frame)
+    survivors.screener_size = round_up(sizeof(Screener), APART) + spare_size(&survivors.corpus.frame)
     survivors.memory = allocate(threads * survivors.screener_size + queries * query_size)
     if not survivors.memory:
         return NO_MEMORY

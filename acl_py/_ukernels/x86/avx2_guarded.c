@@ -181,7 +181,7 @@ ACL_INLINE void multiply_row(const acl_strip s, const strip_outliers *o, const i
         body(*s, &(strip_outliers){all, starts, first_depth}, quads);                                           \
     }                                                                                                           \
     static void name##_alone(const acl_strip *s) { name(s, NULL, NULL, 0); }
-#define KERNEL(name) .multiply = name##_alone, .remedy = name
+#define KERNEL(name) .multiply = name##_alone, .multiply_with_outliers = name
 
 DEFINE_KERNEL(multiply_pairs, multiply, 0)
 DEFINE_KERNEL(multiply_quads, multiply, 1)

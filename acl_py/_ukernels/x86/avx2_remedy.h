@@ -7,7 +7,7 @@
 
 #include "avx2_outliers.h"
 
-/* The arguments of an acl_remedy_fn beside the strip. With NULL `starts`, there are none. */
+/* The arguments of an acl_guarded_fn beside the strip. With NULL `starts`, there are none. */
 typedef struct {
     const acl_outlier *all;
     const int64_t *starts;

@@ -9,7 +9,6 @@ from libc.stdint cimport INT64_MAX, int32_t
 from acl_py._bind._arrays cimport as_operand, dtype_of, element_of
 from acl_py._bind._packed_matrix cimport PackedMatrix
 from acl_py._engine._product cimport Element
-from acl_py._engine._scratch cimport CACHE_LINE
 from acl_py._engine.conv._convolution cimport LARGEST_SETTING, patch_size
 from acl_py._engine.conv._tap_weights cimport make_tap_weights, tap_weights_size
 from acl_py._ukernels._depthwise cimport ACL_DEPTHWISE_TAPS
@@ -20,6 +19,7 @@ from acl_py.runtime._threads cimport checked_threads
 from acl_py import _stored
 from acl_py._bind import _slabs
 from acl_py._bind._packed_matrix import pack
+from acl_py._ukernels._aligned import aligned
 
 cnp.import_array()
 
@@ -98,9 +98,8 @@ cdef int _fill_for_depthwise(PackedFilters packed, w) except -1:
     cdef cnp.ndarray plain = _slabs.copied(w, w.dtype)
     filters.loops = machine().isa.loops
     filters.plain = plain.data
-    cdef cnp.ndarray memory = np.empty(tap_weights_size(filters) + CACHE_LINE, np.uint8)
-    cdef char* aligned = memory.data + (-<size_t>memory.data) % CACHE_LINE
-    filters.taps = make_tap_weights(filters, <const char*>&zero_point, 0, aligned)
+    cdef cnp.ndarray memory = aligned(np.empty, (tap_weights_size(filters),), np.uint8)
+    filters.taps = make_tap_weights(filters, <const char*>&zero_point, 0, memory.data)
     packed.values = plain
     packed.tap_weights = memory
     return 0

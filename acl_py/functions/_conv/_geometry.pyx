@@ -15,12 +15,13 @@ from acl_py._engine.conv._convolution cimport (
     pixels_out,
     span_of,
 )
+from acl_py.runtime._durations cimport RELEASES_GIL_MICROSECONDS
 from acl_py.runtime._integers cimport checked_integer
 
 cnp.import_array()
 
 cdef enum:
-    GIL_MULTIPLY_ADDS = 20_000  # For fewer, the GIL is kept, since taking it back can cost milliseconds.
+    MULTIPLY_ADDS_PER_MICROSECOND = 10_000  # in a slow convolution, such as a small depthwise one
 
 
 cdef bint _is_several(value) except -1:
@@ -131,4 +132,5 @@ cdef bint describe_result(Convolution* conv, cnp.ndarray result) noexcept:
 
 cdef bint is_worth_releasing_gil(const Convolution* conv) noexcept:
     cdef double pixels = <double>conv.images * max(pixels_in(conv), pixels_out(conv))
-    return pixels * conv.filters.outputs * (patch_size(conv.filters) + 1) > <double>GIL_MULTIPLY_ADDS
+    cdef double multiply_adds = pixels * conv.filters.outputs * (patch_size(conv.filters) + 1)
+    return multiply_adds / <double>MULTIPLY_ADDS_PER_MICROSECOND > <double>RELEASES_GIL_MICROSECONDS

@@ -15,15 +15,14 @@ from acl_py._engine._layer cimport run_layer_releasing_gil
 from acl_py._engine._product cimport MAX_AXES, UINT8, Product, View, product_init
 from acl_py._engine._rules cimport Extremes, extremes_of, needs_wide, range_of
 from acl_py._engine._run cimport Options, plain_options
-from acl_py._engine._scratch cimport CACHE_LINE
 from acl_py._engine._unpack cimport unpack_column
 from acl_py._ukernels._contract cimport ACL_MERGE_OVERREAD, ACL_STAGE_DEQUANTIZE, ACL_STAGE_FLOAT, acl_rotation
 from acl_py._ukernels._isa cimport machine
-from acl_py.runtime._integers cimport round_up
 from acl_py.runtime._status cimport NOT_FINITE, Status, raise_for
 from acl_py.runtime._threads cimport checked_threads
 
 from acl_py._bind import _slabs, _values
+from acl_py._ukernels._aligned import aligned, whole_lines_of
 from acl_py.runtime._floats import StandardFloats
 
 cnp.import_array()
@@ -38,11 +37,8 @@ cdef cnp.ndarray _result_for(cnp.ndarray x, Py_ssize_t outputs, out):
 
 
 cdef _aligned_rows(Py_ssize_t rows, Py_ssize_t cols):
-    """Float32 zeros, with each row starting a cache line. A vector that straddles two takes twice as long to load."""
-    cdef Py_ssize_t width = round_up(cols, CACHE_LINE // 4)
-    cdef cnp.ndarray memory = np.zeros(rows * width + CACHE_LINE // 4, np.float32)
-    cdef Py_ssize_t skipped = -<size_t>memory.data % CACHE_LINE // 4
-    return memory[skipped:skipped + rows * width].reshape(rows, width)
+    """Float32 zeros, with each row starting a cache line."""
+    return aligned(np.zeros, (rows, whole_lines_of(cols)), np.float32)
 
 
 def refusal(str name, x):

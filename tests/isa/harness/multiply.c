@@ -74,7 +74,7 @@ static void multiply_guarded(const acl_method *m, acl_split_fn *split, const acl
         starts[p + 1] = starts[p] + split((char *)s->b + p * s->b_stride, depth, NULL);
     acl_outlier *const outliers = scratch_array(starts[s->panels] * sizeof *outliers);
     for (ptrdiff_t p = 0; p < s->panels; p++) split((char *)s->b + p * s->b_stride, depth, outliers + starts[p]);
-    m->remedy(s, outliers, starts, 0);
+    m->multiply_with_outliers(s, outliers, starts, 0);
 }
 
 /* With both operands in place or packed, and no `acc` yet. */
