@@ -9,7 +9,7 @@ import pytest
 from support import require_module, run_python
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "bench/README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 OPTIONAL_MODULES = ("Cython", "ai_edge_litert", "dask", "distributed", "numba", "onnx", "pyopencl", "sklearn")
 PUBLIC_MODULES = ("acl_py", "acl_py.runtime", "acl_py.kernels", "acl_py.functions")
@@ -62,7 +62,7 @@ def test_links_resolve(page):
 
 
 def test_readme_lists_every_page():
-    assert {f"docs/{page.name}" for page in PAGES[1:]} - set(links_of(PAGES[0])) == set()
+    assert {page.relative_to(ROOT).as_posix() for page in PAGES[1:]} - set(links_of(PAGES[0])) == set()
 
 
 @pytest.mark.parametrize("module_name", PUBLIC_MODULES)

@@ -23,7 +23,8 @@ def fused(function, *operands, **arguments):
 
 @every_shape
 @pytest.mark.parametrize(
-    ("a_type", "out_type", "clamp"), [(np.uint8, np.uint8, None), (np.int8, np.int8, None), (np.uint8, np.int8, (-9, 99))]
+    ("a_type", "out_type", "clamp"),
+    [(np.uint8, np.uint8, None), (np.int8, np.int8, None), (np.uint8, np.int8, (-9, 99))],
 )
 def test_requantize(isa, rng, m, n, k, a_type, out_type, clamp):
     a, b, bias = full_range(rng, (m, k), a_type), full_range(rng, (k, n), np.int8), rng.integers(-9999, 9999, n)

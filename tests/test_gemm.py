@@ -75,6 +75,11 @@ def test_nan_and_infinity_reach_only_their_own_results(isa, rng, route, activati
     assert_same(route.gemm(a, b, activation=activation), expected, np.float32)
 
 
+def test_nan_and_infinity_pass_through_from_the_bias(isa):
+    a, b, bias = np.ones((2, 4), np.float32), np.ones((4, 3), np.float32), np.float32([np.nan, 1, -np.inf])
+    assert_same(acl_py.gemm(a, b, bias=bias), [[np.nan, 5, -np.inf]] * 2, np.float32)
+
+
 def test_out_may_be_an_operand(isa, rng):
     a = whole(rng, 70, 70)
     expected = exact(a, a) + a

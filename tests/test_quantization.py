@@ -104,3 +104,9 @@ def test_linear_is_close_to_float32(rng):
 def test_linear_beyond_int32(isa):
     x, weight = np.ones((2, 70_001), np.float32), np.ones((3, 70_001), np.float32)
     assert_same(Linear(weight)(x), oracle.linear(x, weight), np.float32)
+
+
+@pytest.mark.parametrize(("symmetric", "zero_point"), [(True, 128), (False, 0)])
+def test_the_zero_point_that_goes_with_a_given_scale(symmetric, zero_point):
+    values, _, found = quantize(np.float32([0, 1]), np.uint8, scale=0.5, symmetric=symmetric)
+    assert (found, values.tolist()) == (zero_point, [zero_point, zero_point + 2])

@@ -18,7 +18,7 @@ def geometry(trial):
     return conv_oracle.random_geometry(trial.rng, *trial.sizes(14, 50))
 
 
-@joins("acl_py.conv", "acl_py.pack_filters", not_arrays=f"{SETTINGS} stage dtype", trials=150)
+@joins("acl_py.conv", "acl_py.pack_filters", not_arrays=f"{SETTINGS} stage dtype", routes=["depthwise"], trials=150)
 def conv(trial):
     x_shape, w_shape, settings = geometry(trial)
     x, w = trial.bytes(*x_shape), trial.bytes(*w_shape)
@@ -39,6 +39,8 @@ def conv(trial):
     out = trial.output(np.zeros_like(expected))
     trial.call(acl_py.conv, x, w, **settings, **terms, stage=stage, out=out, threads=trial.threads())
     assert_same(out, expected, expected.dtype)
+    if x.size and out.size and not trial.plans:
+        trial.routes.add("depthwise")  # Every other way is a product.
 
 
 @joins(

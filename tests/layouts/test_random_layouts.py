@@ -65,7 +65,7 @@ def test_layouts_change_no_result_and_no_other_byte(request, isa, case):
     for number in range(max(case.trials * request.config.getoption("--examples") // USUAL_EXAMPLES, case.trials)):
         trial = run_trial(case, number)
         laid_out |= trial.laid_out
-        routes |= {way for plan in trial.plans for way in ways_of(plan)}
+        routes |= trial.routes | {way for plan in trial.plans for way in ways_of(plan)}
     assert set(array_arguments(case)) - laid_out == set(), "pass these an array, or name them in not_arrays"
     out_of_reach = set() if has_openmp() else {"ring", "slices", "shared rows"}
     assert case.routes - routes <= out_of_reach, "no trial reached these routes"

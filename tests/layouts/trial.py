@@ -15,6 +15,7 @@ class Trial:
         self.is_tiny = is_tiny
         self.placed = []
         self.plans = []  # of every product that the calls computed
+        self.routes = set()  # that have no plan, as the case has noted them
         self.laid_out = set()  # (a function's qualified name, an argument that got an array)
 
     def one_of(self, *choices):

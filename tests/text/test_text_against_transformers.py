@@ -100,6 +100,12 @@ def test_settings_of_a_decoder(tmp_path, kind, settings):
     assert error(Decoder(folder)(IDS), true) < MOST_ERROR < error(Decoder(plain)(IDS), true) / 3
 
 
+def test_dynamic_rope_scaling_within_the_context(tmp_path):
+    model = text_models.decoder("llama", rope_scaling={"rope_type": "dynamic", "factor": 4.0})
+    folder = text_folders.write(tmp_path, *model)
+    assert error(Decoder(folder)(IDS), true_logits(folder, IDS)) < MOST_ERROR
+
+
 def test_four_bits_are_smaller_and_coarser(tmp_path):
     folder = text_folders.write(tmp_path, *text_models.decoder(hidden_size=128, intermediate_size=256))
     eight, four, true = Decoder(folder), Decoder(folder, bits=4), true_logits(folder, IDS)

@@ -146,3 +146,9 @@ def test_a_template_runs_in_the_sandbox(folder, template):
     decoder = Decoder(write_files(folder, {"chat_template.jinja": template}))
     with pytest.raises(ValueError, match=r"chat_template\.jinja refuses prompts: .*unsafe"):
         decoder.generate([{"role": "user", "content": "Hi"}])
+
+
+def test_a_template_may_write_the_date(folder):
+    decoder = Decoder(write_files(folder, {"chat_template.jinja": "{{ raise_exception(strftime_now('year %Y.')) }}"}))
+    with pytest.raises(ValueError, match=r"year 2\d\d\d\."):
+        decoder.generate([{"role": "user", "content": "Hi"}])
