@@ -22,7 +22,9 @@ ACL_INLINE vsum multiply_step(vsum sum, const char *a, const int row, const char
 ACL_INLINE vsum finished_columns(const vsum *sums, const int row, const int index)
 {
     const int64x2_t left = vreinterpretq_s64_s32(sums[2 * index]), right = vreinterpretq_s64_s32(sums[2 * index + 1]);
-    return vreinterpretq_s32_s64(row % 2 ? vzip2q_s64(left, right) : vzip1q_s64(left, right));
+    vsum columns = vreinterpretq_s32_s64(row % 2 ? vzip2q_s64(left, right) : vzip1q_s64(left, right));
+    __asm__ volatile("" : "+w"(columns)); /* or gcc mixes these with a stage's steps, and spills */
+    return columns;
 }
 
 ACL_INLINE int panels_per_tile(const int rows) { return rows == 2 ? 2 : 1; }

@@ -166,25 +166,26 @@ ACL_INLINE void scale_to_integers(vint *x, const acl_merge *m, const patch_place
 ACL_INLINE void write_bytes(const vint *x, const acl_merge *m, const patch_place *at, const patch_shape shape)
 {
     const acl_stage *const stage = &m->stage;
-    const int sharers = PATCH_VECTORS / shape.vectors, count = (shape.rows + sharers - 1) / sharers;
+    const int words = shape.rows * shape.vectors, count = (words + 3) / 4;
     const int lift = stage->low < 0 ? 128 : 0; /* signed bytes go through as unsigned ones */
-    const int row_size = shape.vectors * LANES;
-    vint bytes[PATCH_ROOM];
-    ACL_UNROLL for (int i = 0; i < count; i++) {
-        const vint *const words = x + i * sharers * shape.vectors;
-        const int used = (int)acl_min(sharers, shape.rows - i * sharers) * shape.vectors;
-        bytes[i] = offset_bytes(words[0], words[1 % used], words[2 % used], words[3 % used], stage->zero_point + lift);
-    }
+    vint bytes[PATCH_ROOM / 4];
+    ACL_UNROLL for (int v = 0; v < words; v += 4)
+        bytes[v / 4] = offset_bytes(x[v], x[(v + 1) % words], x[(v + 2) % words], x[(v + 3) % words],
+                                    stage->zero_point + lift);
     if (stage->high - stage->low < 255)
         ACL_UNROLL for (int i = 0; i < count; i++) bytes[i] = clamp_bytes(bytes[i], stage->low + lift, stage->high + lift);
     if (lift)
         ACL_UNROLL for (int i = 0; i < count; i++) bytes[i] ^= (int32_t)0x80808080;
-    ACL_UNROLL for (int row = 0; row < shape.rows; row++) {
-        const vint shared = bytes[row / sharers];
-        if (row % sharers == 0)
-            store_piece(m, at, row, 0, shared, shape);
-        else
-            memcpy(at->out + row * at->out_stride, (const char *)&shared + row % sharers * row_size, row_size);
+    if (shape.rows == 1) {
+        store_piece(m, at, 0, 0, bytes[0], shape);
+        return;
+    }
+    /* A row of three may lie in two vectors of bytes, so it is stored in thirds. */
+    const int step = shape.vectors == 3 ? 1 : shape.vectors;
+    ACL_UNROLL for (int v = 0; v < words; v += step) {
+        const vint shared = bytes[v / 4];
+        char *const to = at->out + v / shape.vectors * at->out_stride + v % shape.vectors * LANES;
+        memcpy(to, (const char *)&shared + v % 4 * LANES, step * LANES);
     }
 }
 

@@ -16,8 +16,7 @@ enum {
     GROUP_BYTES = GROUP * ITEM,
     STEP_BYTES = NR * GROUP_BYTES, /* of one panel of B */
     PANEL_VECTORS = STEP_BYTES / ACL_VECTOR_BYTES,
-    /* Sums may start from a term if the order of adding is free, and their lanes are columns from the first. */
-    STARTS_FROM_COLUMNS = ITEM == 1 && PANEL_VECTORS * LANES == NR,
+    COLS_PER_SUM = NR / PANEL_VECTORS, /* that share a register */
     MOST_PANELS = 8,
     CACHE_LINE = 64,
     DISTANCE = 1024,       /* of a prefetch of B, in bytes */
@@ -64,23 +63,35 @@ ACL_INLINE void walk_down(acl_strip *s, int rows, ptrdiff_t a_bytes)
 
 ACL_INLINE ptrdiff_t rows_merged(const tile_walk *walk) { return walk->merge->rows - walk->s.rows; }
 
-/* Where vector `v` of a tile's row lies in a row of sums, in bytes. The tile's panels are `spacing` panels apart. */
-ACL_INLINE ptrdiff_t place_of(ptrdiff_t panel, ptrdiff_t spacing, const int v)
+/* Where a tile's column lies in a row of sums, in bytes. The tile's panels are `spacing` panels apart. */
+ACL_INLINE ptrdiff_t place_of(ptrdiff_t panel, ptrdiff_t spacing, const int col)
 {
-    return 4 * ((panel + v * LANES / NR * spacing) * NR + v * LANES % NR);
+    return 4 * ((panel + col / NR * spacing) * NR + col % NR);
 }
 
-#define FOR_SUMS(rows, panels)                                          \
+/* A register holds whole columns of one row, or two columns of two rows, or the parts of one sum. */
+ACL_INLINE vuint sums_from_terms(const char *terms)
+{
+    typedef uint64_t vpairs __attribute__((vector_size(ACL_VECTOR_BYTES)));
+    uint64_t words = 0;
+    if (COLS_PER_SUM > 2)
+        return load_uint(terms);
+    memcpy(&words, terms, COLS_PER_SUM == 2 ? 8 : 4);
+    return (vuint)(COLS_PER_SUM == 2 ? (vpairs){0} + words : (vpairs){words});
+}
+
+#define FOR_SUMS(rows, panels)                                      \
     ACL_UNROLL for (int row = 0; row < (rows); row += ROWS_PER_SUM) \
         ACL_UNROLL for (int v = 0; v < (panels) * PANEL_VECTORS; v++)
 
-/* Sums start from their rows' terms, and from their columns' if they can, which saves adding those at the end. */
+/* Integer sums start from their terms, which saves adding those. Floats must add theirs last, to keep their bits. */
 ACL_INLINE void start_tile(const acl_strip *s, ptrdiff_t panel, ptrdiff_t spacing, tile_sums sums, const int rows,
                            const int panels, const tile_ending ending)
 {
     const int has_row_terms = READS_ROWS && ITEM == 1 && ending == STORED && s->row_start;
-    if (STARTS_FROM_COLUMNS && (ending != STORED || s->start)) {
-        FOR_SUMS(rows, panels) sums[row][v] = (vsum)load_uint((const char *)s->start + place_of(panel, spacing, v));
+    if (ITEM == 1 && (ending != STORED || s->start)) {
+        FOR_SUMS(rows, panels)
+            sums[row][v] = (vsum)sums_from_terms((const char *)s->start + place_of(panel, spacing, v * COLS_PER_SUM));
         if (has_row_terms)
             FOR_SUMS(rows, panels) sums[row][v] = (vsum)((vuint)sums[row][v] + (uint32_t)s->row_start[row]);
     } else if (has_row_terms) {
@@ -93,14 +104,14 @@ ACL_INLINE void start_tile(const acl_strip *s, ptrdiff_t panel, ptrdiff_t spacin
 ACL_INLINE void store_rows(const acl_strip *s, ptrdiff_t panel, ptrdiff_t spacing, tile_sums sums, const int rows,
                            const int panels, const int adds)
 {
-    const int adds_start = !STARTS_FROM_COLUMNS && s->start;
+    const int adds_start = ITEM == 4 && s->start;
     const ptrdiff_t first_stride = adds_start ? 0 : 4 * s->acc_stride;
     const char *first = (const char *)(adds_start ? s->start : s->acc) + 4 * panel * NR;
     char *to = (char *)s->acc + 4 * panel * NR;
     ACL_UNROLL for (int row = 0; row < rows; row++, to += 4 * s->acc_stride, first += first_stride)
         if (READS_ROWS || row < rows - 1 || row < s->rows) /* a panel's height is rounded up to an even one */
             ACL_UNROLL for (int v = 0; v < panels * NR / LANES; v++) {
-                const ptrdiff_t at = place_of(0, spacing, v);
+                const ptrdiff_t at = place_of(0, spacing, v * LANES);
                 vuint x = (vuint)finished_columns(sums[row - row % ROWS_PER_SUM], row, v);
                 if (adds)
                     x = ITEM == 4 ? (vuint)((vfloat)x + load_float(first + at)) : x + load_uint(first + at);
@@ -114,7 +125,7 @@ ACL_INLINE void store_rows(const acl_strip *s, ptrdiff_t panel, ptrdiff_t spacin
 ACL_INLINE void store_tile(const acl_strip *s, ptrdiff_t panel, ptrdiff_t spacing, tile_sums sums, const int rows,
                            const int panels)
 {
-    if (s->accumulate || (!STARTS_FROM_COLUMNS && s->start))
+    if (s->accumulate || (ITEM == 4 && s->start))
         store_rows(s, panel, spacing, sums, rows, panels, 1);
     else
         store_rows(s, panel, spacing, sums, rows, panels, 0);
@@ -126,11 +137,8 @@ ACL_INLINE void merge_tile(const tile_walk *walk, ptrdiff_t panel, tile_sums sum
     const int vectors = panels * NR / LANES;
     vuint x[PATCH_ROOM];
     ACL_UNROLL for (int row = 0; row < rows; row++)
-        ACL_UNROLL for (int v = 0; v < vectors; v++) {
+        ACL_UNROLL for (int v = 0; v < vectors; v++)
             x[row * vectors + v] = (vuint)finished_columns(sums[row - row % ROWS_PER_SUM], row, v);
-            if (!STARTS_FROM_COLUMNS)
-                x[row * vectors + v] += load_uint((const char *)walk->s.start + place_of(panel, 1, v));
-        }
     write_tile(x, walk->merge, rows_merged(walk), panel * NR, rows, vectors,
                ending == REQUANTIZED ? ACL_STAGE_ONNX : ACL_STAGE_DEQUANTIZE);
 }
