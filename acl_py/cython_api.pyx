@@ -25,6 +25,7 @@ from acl_py._engine.search cimport _scores
 from acl_py._engine.search._byte_search cimport Search, run_search
 from acl_py._engine.search._vectors cimport Vectors, packed_vectors
 from acl_py._ukernels cimport _contract
+from acl_py._ukernels._float_mode cimport acl_get_float_mode, narrowed, swap_float_mode
 from acl_py.functions._conv._filters cimport PackedFilters
 from acl_py.functions._linear._call cimport LinearCall
 from acl_py.runtime cimport _atomics, _ring, _scheduler, _status, _window
@@ -36,7 +37,6 @@ from acl_py.runtime._crew cimport (
     crew_hire,
     crew_leave_foreign_code,
 )
-from acl_py.runtime._float_mode cimport acl_get_float_mode, narrowed, swap_float_mode
 from acl_py.runtime._gate cimport FOREVER
 from acl_py.runtime._threads cimport MAX_THREADS, default_threads
 

@@ -59,7 +59,7 @@ from acl_py._ukernels._contract cimport (
     acl_curve,
     acl_stage,
 )
-from acl_py.runtime._float_mode cimport narrowed
+from acl_py._ukernels._float_mode cimport narrowed
 from acl_py.runtime._integers cimport checked_integer
 from acl_py.runtime._status cimport OVERFLOW, Status, raise_for
 

@@ -3,6 +3,9 @@
 import os
 import warnings
 
+from libc.stdint cimport uint64_t
+
+from acl_py._ukernels._float_mode cimport STANDARD_FLOATS, swap_float_mode
 from acl_py._ukernels._matrix_unit cimport acl_matrix_isa, matrix_isa_of
 
 from acl_py._ukernels._fitted_rates import RATES
@@ -75,9 +78,12 @@ def cache_sizes():
 
 cdef bint passes_self_check(const acl_isa* isa) except -1:
     cdef const char* fault
+    cdef uint64_t importers_mode
     name = isa.name.decode()
     if name not in _verdicts:
+        importers_mode = swap_float_mode(STANDARD_FLOATS)
         fault = acl_self_check(isa)
+        swap_float_mode(importers_mode)
         _verdicts[name] = f"its {fault.decode()} disagrees with the portable one" if fault else None
         if fault:
             warnings.warn(f"acl_py will not use {name}: {_verdicts[name]}. Please report this.", RuntimeWarning)

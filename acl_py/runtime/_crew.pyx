@@ -3,7 +3,7 @@
 from libc.math cimport sqrt
 
 cimport acl_py.runtime._atomics as atomics
-from acl_py.runtime._float_mode cimport STANDARD_FLOATS, swap_float_mode
+from acl_py._ukernels._float_mode cimport STANDARD_FLOATS, swap_float_mode
 from acl_py.runtime._gate cimport FOREVER, POLL_MILLISECONDS
 from acl_py.runtime._queues cimport MOST_QUEUED, NO_ITEM, Queues, Taker, queues_at, queues_fill, queues_take
 from acl_py.runtime._status cimport FORKED, INTERRUPTED, OK

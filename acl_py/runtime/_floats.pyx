@@ -5,7 +5,7 @@ import functools
 cimport cython
 from libc.stdint cimport uint64_t
 
-from acl_py.runtime._float_mode cimport STANDARD_FLOATS, swap_float_mode
+from acl_py._ukernels._float_mode cimport STANDARD_FLOATS, swap_float_mode
 
 
 @cython.final

@@ -19,7 +19,7 @@ from libc.stdlib cimport calloc, free
 cimport acl_py.runtime._atomics as atomics
 cimport acl_py.runtime._openmp as omp
 cimport acl_py.runtime._system as system
-from acl_py.runtime._float_mode cimport STANDARD_FLOATS, swap_float_mode
+from acl_py._ukernels._float_mode cimport STANDARD_FLOATS, swap_float_mode
 from acl_py.runtime._gate cimport FOREVER, gate_wait, gate_wake, new_gate
 from acl_py.runtime._queues cimport queues_size
 from acl_py.runtime._system cimport Cpus, Thread

@@ -88,6 +88,18 @@ def test_a_team_that_was_opened_while_flushing_keeps_subnormals():
 
 
 @pytest.mark.parametrize("mode", float_modes.MODES)
+def test_importing_in_any_mode_loses_no_instruction_set(mode):
+    run_host(f"""
+        import warnings, float_modes
+        warnings.simplefilter("error")
+        with float_modes.entered({mode!r}):
+            import acl_py
+        assert acl_py.available_isas() == {acl_py.available_isas()!r}
+        check()
+    """)
+
+
+@pytest.mark.parametrize("mode", float_modes.MODES)
 def test_a_users_kernel_runs_in_the_callers_mode_and_an_error_leaves_it(mode):
     class Census:
         window, seen = Window(2), set()

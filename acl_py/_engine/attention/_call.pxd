@@ -4,8 +4,8 @@ from libc.string cimport memset
 
 from acl_py._engine._floats cimport SINGLE, Floats, FloatType, widen_row
 from acl_py._ukernels._contract cimport acl_method
+from acl_py._ukernels._float_mode cimport narrowed
 from acl_py._ukernels._transformer cimport ACL_HEAD_UNIT, acl_heads, acl_transformer_loops
-from acl_py.runtime._float_mode cimport narrowed
 
 
 cdef enum:

@@ -14,7 +14,7 @@ from acl_py._engine.search._bound cimport FIRST_HEAVY, MOST_HEAVY, Corpus, Frame
 from acl_py._engine.search._float_search cimport FloatSearch, Hits, run_float_search, store_hits, summarise_corpus
 from acl_py._engine.search._scores cimport COSINE, DOT, L2
 from acl_py._ukernels._contract cimport ACL_MERGE_OVERREAD
-from acl_py.runtime._float_mode cimport narrowed
+from acl_py._ukernels._float_mode cimport narrowed
 from acl_py.runtime._status cimport INVALID_ARGUMENT, NOT_FINITE, Status, raise_for
 from acl_py.runtime._threads cimport DEFAULT_THREADS, checked_threads
 

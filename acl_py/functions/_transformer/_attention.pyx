@@ -22,9 +22,9 @@ from acl_py._engine.attention._call cimport MAX_HEAD_SIZE, Attention, Operand, S
 from acl_py._engine.attention._pages cimport cache_adopt_shape
 from acl_py._engine.attention._plan cimport attention_microseconds
 from acl_py._engine.attention._run cimport run_attention
+from acl_py._ukernels._float_mode cimport narrowed
 from acl_py.functions._transformer._cache cimport KVCache
 from acl_py.runtime._durations cimport RELEASES_GIL_MICROSECONDS
-from acl_py.runtime._float_mode cimport narrowed
 from acl_py.runtime._integers cimport checked_integer
 from acl_py.runtime._status cimport NOT_FINITE, Status, raise_for
 from acl_py.runtime._threads cimport checked_threads

@@ -18,9 +18,9 @@ from acl_py._bind._float_arrays cimport (
 from acl_py._engine._floats cimport SINGLE, float32_rows
 from acl_py._engine._tokenwise cimport GATE, NORM, TURN, Tokenwise, run_tokenwise, tokenwise_microseconds
 from acl_py._ukernels._contract cimport acl_curve
+from acl_py._ukernels._float_mode cimport narrowed
 from acl_py._ukernels._transformer cimport acl_turn
 from acl_py.runtime._durations cimport RELEASES_GIL_MICROSECONDS
-from acl_py.runtime._float_mode cimport narrowed
 from acl_py.runtime._status cimport NOT_FINITE, Status, raise_for
 from acl_py.runtime._threads cimport checked_threads
 
