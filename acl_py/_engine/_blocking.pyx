@@ -115,7 +115,7 @@ cdef inline bint _writes_transposed(const Product* product) noexcept nogil:
 
 cdef bint _can_fuse(const Plan* plan, const Product* product) noexcept nogil:
     """Whether the kernel has code for the stage, and can write the rows of C as they lie."""
-    if not plan.method.multiply_and_merge or plan.needs_row_sums or product.m < plan.method.mr:
+    if not plan.method.multiply_fused or plan.needs_row_sums or product.m < plan.method.mr:
         return False
     if product.sink or not has_even_result_rows(product) or _writes_transposed(product):
         return False

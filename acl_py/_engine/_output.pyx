@@ -215,7 +215,7 @@ cdef inline void _aim_merge(acl_merge* merge, const Tile* sums, char* to, Py_ssi
 cdef const acl_merge* output_merge_into_c(Output* output, const Tile* sums) noexcept nogil:
     """The merge that a kernel which fuses must do, for a strip that is yet to be multiplied."""
     cdef char* to = element_at(output.views, OUT, sums.first_row, sums.first_col)
-    _select_rows(output, sums, NULL)
+    _select_rows(output, sums, NULL)  # B has no zero point, so the rows have no sums.
     _aim_merge(&output.merge, sums, to, output.views.of[<int>OUT].row_stride)
     return &output.merge
 

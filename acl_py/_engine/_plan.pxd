@@ -28,7 +28,7 @@ cdef enum ASource:
 cdef enum Destination:
     INTO_C    # It adds the stage's one term itself, and stores finished values in C.
     FINISHED  # It does the same in scratch, from where they are copied to C or handed to the sink.
-    FUSED     # It applies the whole stage to each tile in its registers, and stores the results in C.
+    FUSED     # It applies the stage and stores C: full tiles from its registers, and other rows by a merge.
     MERGED    # It leaves raw sums in scratch, and a merge applies the stage.
     CARRIED   # The same, but the sums wait there from one block of K to the next.
     WIDENED   # Each block of K's sums are added to int64 totals, which are merged after the last.

@@ -95,7 +95,7 @@ cdef inline bint multiply_strip(
         destination = FINISHED  # The kernel writes whole panels, which would overrun the rows of C.
     _aim(worker, block, destination, row, &tile)
     if destination == FUSED:
-        plan.method.multiply_and_merge(&block.strip, output_merge_into_c(&worker.output, &tile), plan.isa.loops)
+        plan.method.multiply_fused(&block.strip, output_merge_into_c(&worker.output, &tile), plan.isa.loops)
         return True
     if kernel_finishes(plan) and plan.needs_row_sums:
         block.strip.row_start = output_row_start(&worker.output, &tile, row_sums)

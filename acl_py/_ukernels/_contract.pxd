@@ -70,7 +70,7 @@ cdef extern from "ukernel.h" nogil:
         void (*unpack_b)(const char*, Py_ssize_t, const acl_target*) noexcept nogil
         void (*square_b)(const char*, Py_ssize_t, int32_t*) noexcept nogil
         void (*multiply)(const acl_strip*) noexcept nogil
-        void (*multiply_and_merge)(const acl_strip*, const acl_merge*, const acl_loops*) noexcept nogil
+        void (*multiply_fused)(const acl_strip*, const acl_merge*, const acl_loops*) noexcept nogil
         void (*enter)(acl_unit_state*) noexcept nogil
         void (*leave)(const acl_unit_state*) noexcept nogil
         bint (*round_rows)(const acl_rows*) noexcept nogil

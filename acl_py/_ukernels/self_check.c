@@ -127,7 +127,7 @@ static int merged_tiles_agree(const acl_isa *isa, const inputs *in)
         m->multiply(&s);
         acl_isa_portable.loops->merge(&merge);
         merge.out = (char *)found;
-        m->multiply_and_merge(&s, &merge, isa->loops);
+        m->multiply_fused(&s, &merge, isa->loops);
         if (memcmp(found, expected, sizeof found))
             return 0;
     }
@@ -267,7 +267,7 @@ static const char *check_products_and_loops(const acl_isa *isa)
         return "float32 kernel";
     if (!loop_agrees(run_merge, ACL_STAGE_FLOAT + 1, isa->loops, &in))
         return "output stage";
-    if (isa->integer->multiply_and_merge && !merged_tiles_agree(isa, &in))
+    if (isa->integer->multiply_fused && !merged_tiles_agree(isa, &in))
         return "output stage in registers";
     if (!loop_agrees(run_copy, 4, isa->loops, &in))
         return "copy";

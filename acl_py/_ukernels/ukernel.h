@@ -60,7 +60,7 @@ typedef struct {
     const char *a, *b;
     ptrdiff_t a_stride;   /* from one panel of A to the next, or one row if the method reads rows */
     ptrdiff_t b_stride;   /* from one panel of B to the next */
-    ptrdiff_t rows;       /* 1 to mr; `acc` has room for mr, and rows beyond these may get anything */
+    ptrdiff_t rows;       /* 1 to mr, unless the method is direct; `acc` has room for mr, which may get anything */
     ptrdiff_t panels;
     ptrdiff_t depth;      /* positive, and a multiple of b_group unless the method reads rows */
     void *acc;            /* int32 (wrapping) or float, row-major, panels * nr columns */
@@ -78,9 +78,9 @@ typedef struct {
 
 typedef void acl_multiply_fn(const acl_strip *strip);
 
-/* Gives the results of `multiply` followed by `loops->merge`, for a strip that neither starts from nor adds to anything.
- * Where it can, it applies the stage to each tile while that is in registers, and `acc` then goes unused. The stage is
- * Dequantize, or ONNX's Requantize to bytes. */
+/* Gives the results of `multiply` followed by `loops->merge`, which share one `acc`. The strip neither starts from nor
+ * adds to anything, and the stage is Dequantize, or ONNX's Requantize to bytes. Where it can, it applies the stage to
+ * each tile while that is in registers. */
 typedef void acl_fused_fn(const acl_strip *strip, const struct acl_merge *merge, const struct acl_loops *loops);
 
 /* An element taken out of a panel of B because it could saturate a 16-bit sum. */
@@ -129,7 +129,7 @@ typedef struct acl_method {
     acl_unpack_fn *unpack_b;
     acl_square_fn *square_b;
     acl_multiply_fn *multiply;
-    acl_fused_fn *multiply_and_merge; /* optional, for a direct method */
+    acl_fused_fn *multiply_fused; /* optional, for a direct method */
     /* Optional. A thread calls `multiply` only between these two, and runs no code but acl_py's in between. */
     void (*enter)(acl_unit_state *saved);
     void (*leave)(const acl_unit_state *saved);

@@ -4,8 +4,8 @@
 
 #include "stage.h"
 
-/* Fusing in plain C takes so much code that a patch with terms is then a single vector. */
-enum { FUSED_VECTORS = HAS_FUSED_INSTRUCTION ? PATCH_VECTORS : 1 };
+/* An fma in plain C takes so much code that a patch with terms is then a single vector. */
+enum { TERM_VECTORS = HAS_FUSED_INSTRUCTION ? PATCH_VECTORS : 1 };
 
 ACL_INLINE void merge_patch(const acl_merge *m, patch_place *at, ptrdiff_t row, ptrdiff_t col, const patch_shape shape)
 {
@@ -75,10 +75,10 @@ DEFINE_MERGE(merge_ruy_shorts, 2, ACL_STAGE_RUY, .size = 2)
 DEFINE_MERGE(merge_twice_up_bytes, PATCH_VECTORS, ACL_STAGE_TWICE_UP, .size = 1)
 DEFINE_MERGE(merge_twice_up_shorts, 2, ACL_STAGE_TWICE_UP, .size = 2)
 DEFINE_MERGE(merge_usual_dequantized, PATCH_VECTORS, ACL_STAGE_DEQUANTIZE, .size = 4, .is_usual = 1)
-DEFINE_MERGE(merge_usual_terms, FUSED_VECTORS, ACL_STAGE_DEQUANTIZE, .size = 4, .is_usual = 1, .has_terms = 1)
-DEFINE_MERGE(merge_dequantized, FUSED_VECTORS, ACL_STAGE_DEQUANTIZE, .size = 4, .has_terms = 1)
+DEFINE_MERGE(merge_usual_terms, TERM_VECTORS, ACL_STAGE_DEQUANTIZE, .size = 4, .is_usual = 1, .has_terms = 1)
+DEFINE_MERGE(merge_dequantized, TERM_VECTORS, ACL_STAGE_DEQUANTIZE, .size = 4, .has_terms = 1)
 DEFINE_MERGE(merge_usual_floats, PATCH_VECTORS, ACL_STAGE_FLOAT, .size = 4, .is_usual = 1)
-DEFINE_MERGE(merge_floats, FUSED_VECTORS, ACL_STAGE_FLOAT, .size = 4, .has_terms = 1)
+DEFINE_MERGE(merge_floats, TERM_VECTORS, ACL_STAGE_FLOAT, .size = 4, .has_terms = 1)
 
 ACL_INLINE int merge_without_curve(const acl_merge *m)
 {

@@ -50,29 +50,29 @@ ACL_INLINE vuint row_words(const void *values, const patch_place *at, const int 
     return (vuint)splat_word((const char *)values + 4 * (at->row + v / shape.vectors));
 }
 
-/* Loading and storing results. `piece` counts whole vectors along a row of them. */
+/* Loading and storing results. `index` counts whole vectors along a row of them. */
 
-ACL_INLINE ptrdiff_t piece_size(const acl_merge *m, const patch_place *at, const int piece, const patch_shape shape)
+ACL_INLINE ptrdiff_t result_size(const acl_merge *m, const patch_place *at, const int index, const patch_shape shape)
 {
     const ptrdiff_t cols = shape.is_whole ? shape.vectors * LANES : m->cols - at->col;
-    return acl_min(cols * shape.size - piece * ACL_VECTOR_BYTES, ACL_VECTOR_BYTES);
+    return acl_min(cols * shape.size - index * ACL_VECTOR_BYTES, ACL_VECTOR_BYTES);
 }
 
 /* Only a merge reads old results, and its patches have one row. */
-ACL_INLINE vint load_piece(const acl_merge *m, const patch_place *at, const int piece, const patch_shape shape)
+ACL_INLINE vint load_results(const acl_merge *m, const patch_place *at, const int index, const patch_shape shape)
 {
-    const char *const from = at->out + piece * ACL_VECTOR_BYTES;
-    return shape.is_whole ? load_int(from) : load_part(from, piece_size(m, at, piece, shape));
+    const char *const from = at->out + index * ACL_VECTOR_BYTES;
+    return shape.is_whole ? load_int(from) : load_part(from, result_size(m, at, index, shape));
 }
 
-ACL_INLINE void store_piece(const acl_merge *m, const patch_place *at, const int row, const int piece, vint results,
-                            const patch_shape shape)
+ACL_INLINE void store_results(const acl_merge *m, const patch_place *at, const int row, const int index, vint results,
+                              const patch_shape shape)
 {
-    char *const to = at->out + row * at->out_stride + piece * ACL_VECTOR_BYTES;
+    char *const to = at->out + row * at->out_stride + index * ACL_VECTOR_BYTES;
     if (shape.is_whole)
-        memcpy(to, &results, piece_size(m, at, piece, shape));
+        memcpy(to, &results, result_size(m, at, index, shape));
     else
-        store_part(to, results, piece_size(m, at, piece, shape));
+        store_part(to, results, result_size(m, at, index, shape));
 }
 
 /* Zero points. */
@@ -99,12 +99,12 @@ ACL_INLINE void write_words(vuint *x, const acl_merge *m, patch_place *at, const
         FOR_PATCH(shape) x[v] *= (uint32_t)m->stage.alpha;
     if (!shape.is_usual && m->stage.beta)
         FOR_PATCH(shape) {
-            const vuint old = (vuint)load_piece(m, at, v, shape);
+            const vuint old = (vuint)load_results(m, at, v, shape);
             const vuint total = x[v] + (m->stage.beta == 1 ? old : (uint32_t)m->stage.beta * old);
             at->wrapped |= (vint)((total ^ x[v]) & (total ^ old));
             x[v] = total;
         }
-    FOR_PATCH(shape) store_piece(m, at, v / shape.vectors, v % shape.vectors, (vint)x[v], shape);
+    FOR_PATCH(shape) store_results(m, at, v / shape.vectors, v % shape.vectors, (vint)x[v], shape);
 }
 
 /* For a patch of one vector. */
@@ -114,15 +114,15 @@ ACL_INLINE void write_longs(vint sums, const acl_merge *m, patch_place *at, cons
     int64_t wide[LANES];
     for (int lane = 0; lane < LANES; lane++) wide[lane] = sums[lane];
     ACL_UNROLL for (int half = 0; half < 2; half++) {
-        if (piece_size(m, at, half, shape) <= 0)
+        if (result_size(m, at, half, shape) <= 0)
             break;
         vlong x = (vlong)load_int(wide + half * LANES / 2);
         if (m->stage.beta) {
-            const vlong old = (vlong)load_piece(m, at, half, shape), total = x + old;
+            const vlong old = (vlong)load_results(m, at, half, shape), total = x + old;
             at->wrapped |= (vint)((total ^ x) & (total ^ old) & (uint64_t)1 << 63);
             x = total;
         }
-        store_piece(m, at, 0, half, (vint)x, shape);
+        store_results(m, at, 0, half, (vint)x, shape);
     }
 }
 
@@ -173,11 +173,12 @@ ACL_INLINE void write_bytes(const vint *x, const acl_merge *m, const patch_place
         bytes[v / 4] = offset_bytes(x[v], x[(v + 1) % words], x[(v + 2) % words], x[(v + 3) % words],
                                     stage->zero_point + lift);
     if (stage->high - stage->low < 255)
-        ACL_UNROLL for (int i = 0; i < count; i++) bytes[i] = clamp_bytes(bytes[i], stage->low + lift, stage->high + lift);
+        ACL_UNROLL for (int i = 0; i < count; i++)
+            bytes[i] = clamp_bytes(bytes[i], stage->low + lift, stage->high + lift);
     if (lift)
         ACL_UNROLL for (int i = 0; i < count; i++) bytes[i] ^= (int32_t)0x80808080;
     if (shape.rows == 1) {
-        store_piece(m, at, 0, 0, bytes[0], shape);
+        store_results(m, at, 0, 0, bytes[0], shape);
         return;
     }
     /* A row of three may lie in two vectors of bytes, so it is stored in thirds. */
@@ -195,7 +196,7 @@ ACL_INLINE void write_shorts(const vint *x, const acl_merge *m, const patch_plac
     const vint zero = splat_int(m->stage.zero_point), low = m->stage.low - zero, high = m->stage.high - zero;
     vint shorts;
     store_narrowed(&shorts, clamp_int(x[0], low, high) + zero, clamp_int(x[1 % shape.vectors], low, high) + zero, 2);
-    store_piece(m, at, 0, 0, shorts, shape);
+    store_results(m, at, 0, 0, shorts, shape);
 }
 
 ACL_INLINE void write_requantized(const vuint *sums, const acl_merge *m, const patch_place *at, const patch_shape shape)
@@ -245,13 +246,13 @@ ACL_INLINE void write_floats(vfloat *y, const acl_merge *m, const patch_place *a
         y[v] *= shape.is_usual ? scale : (vfloat)((vint)scale & ((y[v] != 0) | INT32_MIN));
     }
     if (!shape.is_usual && shape.stage == ACL_STAGE_FLOAT && stage->float_beta != 0)
-        FOR_PATCH(shape) y[v] += stage->float_beta * (vfloat)load_piece(m, at, v, shape);
+        FOR_PATCH(shape) y[v] += stage->float_beta * (vfloat)load_results(m, at, v, shape);
     FOR_PATCH(shape) y[v] += (vfloat)col_words(m->col_bias, at, v, shape);
     if (shape.has_terms)
         add_all_terms(y, m, at, shape);
     if (is_clamped(stage))
         FOR_PATCH(shape) y[v] = at_most(at_least(y[v], splat_float(stage->float_low)), splat_float(stage->float_high));
-    FOR_PATCH(shape) store_piece(m, at, v / shape.vectors, v % shape.vectors, (vint)y[v], shape);
+    FOR_PATCH(shape) store_results(m, at, v / shape.vectors, v % shape.vectors, (vint)y[v], shape);
 }
 
 /* A curve takes so many steps that a pass of its own, over results that are still in L1, costs next to nothing. It

@@ -64,7 +64,7 @@ ACL_INLINE void walk_down(acl_strip *s, int rows, ptrdiff_t a_bytes)
 ACL_INLINE ptrdiff_t rows_merged(const tile_walk *walk) { return walk->merge->rows - walk->s.rows; }
 
 /* Where a tile's column lies in a row of sums, in bytes. The tile's panels are `spacing` panels apart. */
-ACL_INLINE ptrdiff_t place_of(ptrdiff_t panel, ptrdiff_t spacing, const int col)
+ACL_INLINE ptrdiff_t column_place(ptrdiff_t panel, ptrdiff_t spacing, const int col)
 {
     return 4 * ((panel + col / NR * spacing) * NR + col % NR);
 }
@@ -90,8 +90,9 @@ ACL_INLINE void start_tile(const acl_strip *s, ptrdiff_t panel, ptrdiff_t spacin
 {
     const int has_row_terms = READS_ROWS && ITEM == 1 && ending == STORED && s->row_start;
     if (ITEM == 1 && (ending != STORED || s->start)) {
+        const char *const terms = s->start;
         FOR_SUMS(rows, panels)
-            sums[row][v] = (vsum)sums_from_terms((const char *)s->start + place_of(panel, spacing, v * COLS_PER_SUM));
+            sums[row][v] = (vsum)sums_from_terms(terms + column_place(panel, spacing, v * COLS_PER_SUM));
         if (has_row_terms)
             FOR_SUMS(rows, panels) sums[row][v] = (vsum)((vuint)sums[row][v] + (uint32_t)s->row_start[row]);
     } else if (has_row_terms) {
@@ -111,7 +112,7 @@ ACL_INLINE void store_rows(const acl_strip *s, ptrdiff_t panel, ptrdiff_t spacin
     ACL_UNROLL for (int row = 0; row < rows; row++, to += 4 * s->acc_stride, first += first_stride)
         if (READS_ROWS || row < rows - 1 || row < s->rows) /* a panel's height is rounded up to an even one */
             ACL_UNROLL for (int v = 0; v < panels * NR / LANES; v++) {
-                const ptrdiff_t at = place_of(0, spacing, v * LANES);
+                const ptrdiff_t at = column_place(0, spacing, v * LANES);
                 vuint x = (vuint)finished_columns(sums[row - row % ROWS_PER_SUM], row, v);
                 if (adds)
                     x = ITEM == 4 ? (vuint)((vfloat)x + load_float(first + at)) : x + load_uint(first + at);
@@ -225,26 +226,38 @@ ACL_INLINE void multiply_rows(tile_walk *walk, const int mr, const int rows, con
 static void multiply(const acl_strip *strip);
 ACL_INLINE void merge_full_tiles(tile_walk *walk, int gives_bytes);
 
-static __attribute__((unused)) void multiply_and_merge(const acl_strip *strip, const acl_merge *merge,
-                                                       const acl_loops *loops)
+/* The strip's rows from `first` on take the two passes, a few at a time, so that their sums stay in L1. */
+ACL_INLINE void multiply_then_merge(const acl_strip *strip, const acl_merge *merge, const acl_loops *loops,
+                                    ptrdiff_t first)
+{
+    while (first < strip->rows) {
+        const ptrdiff_t left = strip->rows - first;
+        acl_strip some = *strip;
+        some.rows = left < 3 * MR ? left : 2 * MR;
+        some.a += first / (READS_ROWS ? 1 : MR) * strip->a_stride;
+        some.out = strip->out ? strip->out + first * strip->out_stride : NULL;
+        multiply(&some);
+        merge_some_rows(merge, first, some.rows, loops);
+        first += some.rows;
+    }
+}
+
+static __attribute__((unused)) void multiply_fused(const acl_strip *strip, const acl_merge *merge,
+                                                   const acl_loops *loops)
 {
     tile_walk walk = start_walk(strip);
     walk.merge = merge;
     walk.s.start = merge->col_term;
     if (suits_tiles(merge))
         merge_full_tiles(&walk, merge->stage.kind == ACL_STAGE_ONNX);
-    walk.s.start = NULL; /* the merge adds it to the rows that are left */
-    if (walk.s.rows) {
-        multiply(&walk.s);
-        merge_last_rows(merge, walk.s.rows, loops);
-    }
+    multiply_then_merge(strip, merge, loops, rows_merged(&walk));
 }
 
 ACL_DEFINE_B_PANELS(b, NR, GROUP, ITEM)
 
 #define TILE_FIELDS \
     ACL_B_PANELS(b, NR, GROUP, ITEM), .depth_align = 16, .tile_panels = 4, .streamed_panels = 4, .is_direct = 1
-#define TILE_KERNELS .multiply = multiply, .multiply_and_merge = ITEM == 1 ? multiply_and_merge : NULL
+#define TILE_KERNELS .multiply = multiply, .multiply_fused = ITEM == 1 ? multiply_fused : NULL
 #define TILE_A(rows, group) .mr = rows, .a_group = group, .a_group_bytes = group * ITEM
 
 #endif

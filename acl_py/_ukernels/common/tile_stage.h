@@ -35,7 +35,7 @@ ACL_INLINE void write_tile(vuint *x, const acl_merge *m, ptrdiff_t row, ptrdiff_
     const int is_edge = col + vectors * LANES > m->cols;
     char *const out = m->out + row * m->out_stride + col * size;
     vint buffer[PATCH_ROOM];
-    patch_place at = {row, col, .out = is_edge ? (char *)buffer : out, .out_stride = is_edge ? row_size : m->out_stride};
+    patch_place at = {row, col, is_edge ? (char *)buffer : out, is_edge ? row_size : m->out_stride};
     write_integer_sums(x, m, &at, shape);
     if (is_edge)
         copy_edge(out, m->out_stride, (const char *)buffer, row_size, (m->cols - col) * size, rows);
@@ -48,20 +48,20 @@ ACL_INLINE void apply_any_curve(const acl_merge *m, ptrdiff_t row, const int row
         apply_curve_to_rows(m->stage.curve, m->out + row * m->out_stride, m->out_stride, rows, m->cols);
 }
 
-/* Merges the rows that the tiles have left in scratch. */
-ACL_INLINE void merge_last_rows(const acl_merge *whole, ptrdiff_t rows, const acl_loops *loops)
+/* Merges some of the rows, whose sums are at the start of `acc`. */
+ACL_INLINE void merge_some_rows(const acl_merge *whole, ptrdiff_t first, ptrdiff_t rows, const acl_loops *loops)
 {
-    const ptrdiff_t done = whole->rows - rows;
     acl_merge m = *whole;
     m.rows = rows;
-    m.acc = (const int32_t *)m.acc + done * m.acc_stride;
-    m.out += done * m.out_stride;
+    m.out += first * m.out_stride;
     if (m.col_sum)
-        m.row_zero += done;
+        m.row_zero += first;
+    if (m.col_zero)
+        m.row_term += first;
     if (m.stage.kind == ACL_STAGE_DEQUANTIZE)
-        m.row_scale += done;
+        m.row_scale += first;
     if (m.stage.terms)
-        m.row_factors += done * m.stage.terms;
+        m.row_factors += first * m.stage.terms;
     loops->merge(&m);
 }
 

@@ -38,7 +38,7 @@ static void check_isa(const acl_isa *isa)
         check_unit(unit);
         printf(" %s", unit->for_int8->name);
     }
-    if (isa->integer->multiply_and_merge && is_new(&isa->integer->multiply_and_merge))
+    if (isa->integer->multiply_fused && is_new(&isa->integer->multiply_fused))
         check_merged_tiles(isa->integer, isa->loops);
     check_family(isa->integer);
     for (const acl_method *const *guarded = isa->guarded; guarded && *guarded; guarded++) check_family(*guarded);

@@ -154,7 +154,7 @@ static void check_one(const acl_loops *loops, acl_merge m, const acl_strip *stri
     int fits = 1;
     if (strip) {
         m.acc = strip->acc, m.acc_stride = strip->acc_stride;
-        strip->method->multiply_and_merge(strip, &m, loops);
+        strip->method->multiply_fused(strip, &m, loops);
     } else {
         fits = loops->merge(&m);
     }
