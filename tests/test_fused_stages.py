@@ -5,6 +5,7 @@ import numpy as np
 import oracle
 import pytest
 from oracle import assert_same, full_range, product
+from routes import with_rates
 
 import acl_py
 from acl_py import Dequantize, Linear, Requantize
@@ -16,7 +17,8 @@ every_shape = pytest.mark.parametrize(("m", "n", "k"), [(24, 48, 32), (31, 24, 3
 
 
 def fused(function, *operands, **arguments):
-    result, (plan,), _ = traced(function, *operands, **arguments)
+    with with_rates(small_step=1e5):  # Beside a slow kernel, these shapes would take the small route.
+        result, (plan,), _ = traced(function, *operands, **arguments)
     assert (plan.destination == "fused") == (plan.method in FUSING_METHODS)
     return result
 
