@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from builds import HERE, run
-from machines import assert_chooses_and_agrees, assert_core_tests_pass
+from machines import CORE_TESTS, LAYOUT_TEST, assert_chooses_and_agrees, assert_core_tests_pass
 
 PRINT_ISA = "import acl_py; print(acl_py.current_isa())"
 PLAIN_NUMPY = Path(os.environ["ACL_PY_PLAIN_NUMPY"])
@@ -34,7 +34,7 @@ def test_vnni_gives_the_same_bits(simde, isa):
 
 @pytest.mark.parametrize("isa", ["avx512vnni", "avxvnni"])
 def test_core_tests_pass_on_vnni(simde, isa):
-    assert_core_tests_pass(simde.python, isa)
+    assert_core_tests_pass(simde.python, isa, [*CORE_TESTS, f"{LAYOUT_TEST}[{isa}-fused_stages]"])
 
 
 def test_nehalem_falls_back_and_gives_the_same_bits():

@@ -15,6 +15,7 @@ FAULTS = {
     "bad-thin": "8-bit kernel",
     "bad-float": "float32 kernel",
     "bad-merge": "output stage",
+    "bad-fused": "output stage in registers",
     "bad-copy": "copy",
     "bad-gemv": "GEMV",
     "bad-quantize": "quantization",

@@ -4,7 +4,7 @@
 
 extern const acl_isa acl_isa_portable;
 
-enum { INTEGER, THIN, FLOAT, MERGE, COPY, GEMV, QUANTIZE, BLOCKS, TRANSFORMER, SOUND, COUNT };
+enum { INTEGER, THIN, FLOAT, MERGE, FUSED, COPY, GEMV, QUANTIZE, BLOCKS, TRANSFORMER, SOUND, COUNT };
 
 static acl_isa isas[COUNT];
 static acl_method methods[COUNT], thin;
@@ -14,7 +14,7 @@ static acl_transformer_loops transformer;
 
 const acl_registry_entry acl_registry[] = {
     {"bad-integer", &isas[INTEGER]}, {"bad-thin", &isas[THIN]}, {"bad-float", &isas[FLOAT]},
-    {"bad-merge", &isas[MERGE]},     {"bad-copy", &isas[COPY]}, {"bad-gemv", &isas[GEMV]},
+    {"bad-merge", &isas[MERGE]},     {"bad-fused", &isas[FUSED]}, {"bad-copy", &isas[COPY]}, {"bad-gemv", &isas[GEMV]},
     {"bad-quantize", &isas[QUANTIZE]}, {"bad-blocks", &isas[BLOCKS]}, {"bad-softmax", &isas[TRANSFORMER]},
     {"sound", &isas[SOUND]}, {"portable", &acl_isa_portable}, {NULL, NULL},
 };
@@ -36,6 +36,13 @@ static int wrong_merge(const acl_merge *merge)
     const int fits = acl_isa_portable.loops->merge(merge);
     merge->out[0] ^= merge->stage.kind == ACL_STAGE_RUY;
     return fits;
+}
+
+static void wrong_fused(const acl_strip *strip, const acl_merge *merge, const acl_loops *own_loops)
+{
+    acl_isa_portable.integer->multiply(strip);
+    own_loops->merge(merge);
+    merge->out[0] ^= merge->stage.kind == ACL_STAGE_DEQUANTIZE;
 }
 
 static void wrong_copy(const acl_source *source, char *to, ptrdiff_t line_stride, ptrdiff_t depth_stride, int size)
@@ -95,6 +102,7 @@ __attribute__((constructor)) static void plant(void)
     methods[THIN].thin = &thin;
     methods[FLOAT].multiply = wrong_float_multiply;
     loops[MERGE].merge = wrong_merge;
+    methods[FUSED].multiply_fused = wrong_fused;
     loops[COPY].copy = wrong_copy;
     loops[GEMV].integer_gemv = wrong_gemv;
     loops[QUANTIZE].quantize = wrong_quantize;

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import require_module, run_python
+from support import MATRIX_ISAS, require_module, run_python
 
 import acl_py
 from acl_py.runtime._threads import has_openmp
@@ -40,8 +40,8 @@ def run_trial(case, number):
 
 
 def ways_of(plan):
-    """Its route, and each further pass that it has."""
-    passes = {"slices": plan.slices > 1, "shared rows": plan.shares_rows}
+    """Its route, each further pass that it has, and whether its kernel applies the stage."""
+    passes = {"slices": plan.slices > 1, "shared rows": plan.shares_rows, "fused": plan.destination == "fused"}
     return [plan.route, *(name for name, is_used in passes.items() if is_used)]
 
 
@@ -68,6 +68,8 @@ def test_layouts_change_no_result_and_no_other_byte(request, isa, case):
         routes |= trial.routes | {way for plan in trial.plans for way in ways_of(plan)}
     assert set(array_arguments(case)) - laid_out == set(), "pass these an array, or name them in not_arrays"
     out_of_reach = set() if has_openmp() else {"ring", "slices", "shared rows"}
+    if acl_py.current_isa() in ("avx2", "portable", *MATRIX_ISAS):  # A unit that is forced takes every product.
+        out_of_reach.add("fused")
     assert case.routes - routes <= out_of_reach, "no trial reached these routes"
 
 
