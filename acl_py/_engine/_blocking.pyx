@@ -145,8 +145,8 @@ cdef void _choose_destination(Plan* plan, const Product* product, const CacheRoo
         plan.destination = FUSED
     else:
         plan.destination = MERGED
-    # A kernel that stores C itself prefetches it only if it is too large for the cache. Otherwise the prefetch just
-    # costs time.
+    # A kernel that only adds a term and stores C prefetches it only if it is too large for the cache. Otherwise the
+    # prefetch just costs time.
     plan.prefetches_c = not kernel_finishes(plan) or 4.0 * product.m * product.n / plan.threads > caches.l3 // 4
 
 

@@ -103,7 +103,8 @@ static int method_agrees(const acl_method *method, const acl_method *reference, 
     return 1;
 }
 
-/* Against the method's own sums and the portable merge. Variants: each stage, for many columns or a few. */
+/* Compares the fused kernel with the same method's sums put through the portable merge. It tries both stages, each
+ * with many columns and with a few. */
 static int merged_tiles_agree(const acl_isa *isa, const inputs *in)
 {
     enum { MERGED_ROWS = 19 };

@@ -23,7 +23,8 @@ ACL_INLINE vsum finished_columns(const vsum *sums, const int row, const int inde
 {
     const int64x2_t left = vreinterpretq_s64_s32(sums[2 * index]), right = vreinterpretq_s64_s32(sums[2 * index + 1]);
     vsum columns = vreinterpretq_s32_s64(row % 2 ? vzip2q_s64(left, right) : vzip1q_s64(left, right));
-    __asm__ volatile("" : "+w"(columns)); /* or gcc mixes these with a stage's steps, and spills */
+    /* Without this barrier, gcc mixes the shuffles with the stage's steps and runs out of registers. */
+    __asm__ volatile("" : "+w"(columns));
     return columns;
 }
 

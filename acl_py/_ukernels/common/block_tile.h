@@ -28,8 +28,8 @@ enum {
     MOST_ROWS = 64,
     MOST_STEPS = ACL_BLOCK_RUN / (WIDENS_BYTES ? 2 : 4),
     STEP_BYTES = 4 * ACL_BLOCK_COLS,
-    CHUNK_COLS = VECTORS * LANES, /* that it takes at once */
-    PREFETCH_PIECES = 2           /* of A */
+    CHUNK_COLS = VECTORS * LANES, /* The kernel takes this many columns at once. */
+    PREFETCH_PIECES = 2           /* A is prefetched this many pieces ahead. */
 };
 
 /* What is worth code of its own. ALL_TERMS serves any layout, with 0 for what that lacks. */
@@ -209,7 +209,8 @@ ACL_INLINE void multiply_streams(const acl_strip *s, ptrdiff_t first, ptrdiff_t 
 {
     const acl_block_places at = acl_block_places_of(layout);
     const ptrdiff_t size = (s->depth + layout->group - 1) / layout->group * at.group_size;
-    const ptrdiff_t turn_size = at.group_size / (layout->group / layout->piece); /* with a share of the group's own */
+    /* A turn reads one piece, and is also counted its share of the group's scales and offsets. */
+    const ptrdiff_t turn_size = at.group_size / (layout->group / layout->piece);
     const int has_all_streams = first + (STREAMS - 1) * spacing < s->panels;
     stream_places ahead = places_for(spacing * s->b_stride, has_all_streams, turn_size);
     const char *a = s->a;

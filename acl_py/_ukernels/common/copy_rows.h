@@ -5,19 +5,20 @@
 
 #include "copy.h"
 
-/* They share the turns of the loop and the adding of lanes, and their sums do not wait for each other. */
+/* This many rows are copied in one loop, so that their sums do not wait for each other and are added up together. */
 enum { ROWS_TOGETHER = 4 };
 
 /* Stores a vector of bytes. Returns `total` plus their values, less 128 each. */
 ACL_INLINE vsum copy_vector(char *to, vuint bytes, uint8_t flip, vsum total, const int wants_sum)
 {
     const uint32_t ones = 0x01010101u;
-    const vuint less_128 = bytes ^ (flip ^ 128u) * ones; /* as the signed bytes that the multiply step wants */
+    const vuint less_128 = bytes ^ (flip ^ 128u) * ones; /* The multiply step wants signed bytes. */
     store_int(to, (vint)(bytes ^ flip * ones));
     return wants_sum ? multiply_step(total, (const char *)&ones, 0, (const char *)&less_128) : total;
 }
 
-/* load_part, which is slow without masks. It is then quicker to read on into the next rows, and clear their bytes. */
+/* Loads the last `size` bytes of a row, as load_part does. That is slow without masked loads, so where it is safe this
+ * loads a whole vector instead, and clears the bytes beyond the row. */
 ACL_INLINE vuint load_end(const acl_source *s, const char *from, ptrdiff_t size)
 {
 #ifndef ACL_HAS_MASKS

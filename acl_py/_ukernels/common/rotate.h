@@ -8,7 +8,8 @@
 #include "shuffle.h"
 
 enum { ROTATED_VECTORS = LANES == 16 ? 4 : 8 };
-enum { ROTATION_AHEAD = 4096 }; /* bytes; the next rows usually follow this one */
+/* The source is prefetched this many bytes ahead, which is usually in one of the next rows. */
+enum { ROTATION_AHEAD = 4096 };
 
 /* The product is exact, so fusing makes no difference. */
 ACL_INLINE vfloat mix_lanes(vfloat x, const int distance)

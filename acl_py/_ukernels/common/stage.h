@@ -12,8 +12,8 @@
 #include "curve.h"
 
 enum {
-    PATCH_VECTORS = 4, /* the most in a row of a patch; as bytes, this many fill one vector */
-    PATCH_ROOM = 24    /* the most in all its rows */
+    PATCH_VECTORS = 4, /* A row of a patch has at most this many. Narrowed to bytes, they fill one vector. */
+    PATCH_ROOM = 24    /* A whole patch has at most this many vectors. */
 };
 
 /* Constants in each copy of the code. */
@@ -22,7 +22,7 @@ typedef struct {
     int size;     /* of a result */
     int is_usual; /* it leaves out the steps that is_usual() rules out */
     int has_terms;
-    int shrinks; /* every column's scale is under 1, so a scaled sum fits int32 */
+    int shrinks; /* Every column's scale is under 1, so a scaled sum fits int32. */
     int rows, vectors;
     int is_whole; /* if not, the patch is one vector, and the columns end within it */
 } patch_shape;
@@ -30,7 +30,7 @@ typedef struct {
 /* Where a patch is. */
 typedef struct {
     ptrdiff_t row, col;
-    char *out; /* for its first result */
+    char *out; /* The patch's first result goes here. */
     ptrdiff_t out_stride;
     vint wrapped; /* the top bits gather where adding to the old results wrapped, in any patch */
 } patch_place;
@@ -38,7 +38,7 @@ typedef struct {
 /* Runs a statement for each vector `v`. They are numbered row by row. */
 #define FOR_PATCH(shape) ACL_UNROLL for (int v = 0; v < (shape).rows * (shape).vectors; v++)
 
-/* What vector `v` needs of values that have four bytes for each column, or for each row. */
+/* These two load a parameter for vector `v` of a patch: its columns' values, or its row's value in every lane. */
 
 ACL_INLINE vuint col_words(const void *values, const patch_place *at, const int v, const patch_shape shape)
 {
@@ -181,7 +181,7 @@ ACL_INLINE void write_bytes(const vint *x, const acl_merge *m, const patch_place
         store_results(m, at, 0, 0, bytes[0], shape);
         return;
     }
-    /* A row of three may lie in two vectors of bytes, so it is stored in thirds. */
+    /* A row that was three vectors wide may now lie across two vectors of bytes, so it is stored in thirds. */
     const int step = shape.vectors == 3 ? 1 : shape.vectors;
     ACL_UNROLL for (int v = 0; v < words; v += step) {
         const vint shared = bytes[v / 4];
@@ -229,13 +229,13 @@ ACL_INLINE void add_term(vfloat *y, const acl_merge *m, const patch_place *at, p
 ACL_INLINE void add_all_terms(vfloat *y, const acl_merge *m, const patch_place *at, const patch_shape shape)
 {
     ptrdiff_t term = 0;
-    /* One row's work on a term is too little for a turn of a loop. */
+    /* A patch of one row does so little for each term that the loop's own cost shows, so it takes four at a time. */
     for (; HAS_FUSED_INSTRUCTION && shape.rows == 1 && term + 4 <= m->stage.terms; term += 4)
         ACL_UNROLL for (int i = 0; i < 4; i++) add_term(y, m, at, term + i, shape);
     for (; term < m->stage.terms; term++) add_term(y, m, at, term, shape);
 }
 
-/* All but a curve, which is left to apply_curve_to_rows. */
+/* Applies every step but the curve, which apply_curve_to_rows applies afterwards. */
 ACL_INLINE void write_floats(vfloat *y, const acl_merge *m, const patch_place *at, const patch_shape shape)
 {
     const acl_stage *const stage = &m->stage;
@@ -261,7 +261,8 @@ static __attribute__((noinline, unused)) void apply_curve_to_rows(const acl_curv
                                                                   ptrdiff_t rows, ptrdiff_t cols)
 {
     const acl_curve curve = *given;
-    const ptrdiff_t last = 4 * (cols - LANES); /* a row's last vector, which may overlap the one before it */
+    /* A row's last vector starts here. It may overlap the one before it, so it is loaded before that is overwritten. */
+    const ptrdiff_t last = 4 * (cols - LANES);
     for (; rows > 0; rows--, out += stride) {
         if (last < 0) {
             store_part(out, (vint)apply_curve(&curve, (vfloat)load_part(out, 4 * cols)), 4 * cols);

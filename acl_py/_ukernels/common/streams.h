@@ -19,12 +19,12 @@ enum { STREAMS = 4, STREAM_AHEAD = 768 /* bytes */, CACHE_LINE = 64 };
 /* A turn prefetches a cache line at each of STREAMS places, then moves them all on, and so on. */
 typedef struct {
     const char *first;
-    ptrdiff_t gap;       /* from one place to the next */
-    ptrdiff_t line_step; /* by which they move on */
-    ptrdiff_t turn_step; /* from one turn's first place to the next turn's */
+    ptrdiff_t gap;       /* The places are this many bytes apart. */
+    ptrdiff_t line_step; /* They all move on by this much once each has been prefetched. */
+    ptrdiff_t turn_step; /* The next turn's first place is this far from this turn's. */
 } stream_places;
 
-/* For turns that each read `size` bytes. `first` is yet to be set. */
+/* Returns the distances for turns that each read `size` bytes. The caller sets `first`. */
 ACL_INLINE stream_places places_for(ptrdiff_t stream_stride, int has_all_streams, ptrdiff_t size)
 {
     if (has_all_streams)
@@ -32,15 +32,15 @@ ACL_INLINE stream_places places_for(ptrdiff_t stream_stride, int has_all_streams
     return (stream_places){.gap = CACHE_LINE, .line_step = STREAMS * CACHE_LINE, .turn_step = stream_stride};
 }
 
-/* The places once `size` bytes of the turn have been read. */
+/* Returns where the places are once `size` bytes of the turn have been read. */
 ACL_INLINE stream_places places_after(stream_places places, int size)
 {
     places.first += size * places.line_step / (STREAMS * CACHE_LINE);
     return places;
 }
 
-/* Share `index` of `shares` of the prefetches that go with reading `size` bytes of weights. Each place gets one line
- * more than those need, for their scales and offsets. */
+/* The prefetches that go with reading `size` bytes of weights are cut into `shares`, and this issues share `index`.
+ * Each place gets one cache line more than the weights need, to cover their scales and offsets. */
 ACL_INLINE void prefetch_share(stream_places ahead, const int size, const int index, const int shares)
 {
     const int count = STREAMS * (size / STREAMS / CACHE_LINE + 1);

@@ -16,7 +16,7 @@ enum {
     GROUP_BYTES = GROUP * ITEM,
     STEP_BYTES = NR * GROUP_BYTES, /* of one panel of B */
     PANEL_VECTORS = STEP_BYTES / ACL_VECTOR_BYTES,
-    COLS_PER_SUM = NR / PANEL_VECTORS, /* that share a register */
+    COLS_PER_SUM = NR / PANEL_VECTORS, /* This many columns share a register of sums. */
     MOST_PANELS = 8,
     CACHE_LINE = 64,
     DISTANCE = 1024,       /* of a prefetch of B, in bytes */
@@ -38,7 +38,7 @@ typedef struct {
     acl_strip s;
     ptrdiff_t ahead_step;
     const uint32_t *tails;  /* of rows that are read in place: a word of what each has beyond its whole steps */
-    const acl_merge *merge; /* only where tiles are merged */
+    const acl_merge *merge; /* This is set only if the tiles go through a stage. */
 } tile_walk;
 
 /* What becomes of a tile's sums: they are stored as they are, or merged in their registers by one of two stages.
@@ -69,7 +69,8 @@ ACL_INLINE ptrdiff_t column_place(ptrdiff_t panel, ptrdiff_t spacing, const int 
     return 4 * ((panel + col / NR * spacing) * NR + col % NR);
 }
 
-/* A register holds whole columns of one row, or two columns of two rows, or the parts of one sum. */
+/* Puts each column's term in the lanes that sum that column. A register holds LANES columns of one row; or with smmla,
+ * two columns of two rows; or with the widening NEON kernel, four parts of one sum, and the first gets the term. */
 ACL_INLINE vuint sums_from_terms(const char *terms)
 {
     typedef uint64_t vpairs __attribute__((vector_size(ACL_VECTOR_BYTES)));
@@ -222,11 +223,12 @@ ACL_INLINE void multiply_rows(tile_walk *walk, const int mr, const int rows, con
         apply_any_curve(walk->merge, rows_merged(walk), rows);
 }
 
-/* tile_on_rows.h and tile_on_panels.h define these. The second leaves any rows that make no full tile. */
+/* tile_on_rows.h and tile_on_panels.h define these. merge_full_tiles stops before the rows that make no full tile. */
 static void multiply(const acl_strip *strip);
 ACL_INLINE void merge_full_tiles(tile_walk *walk, int gives_bytes);
 
-/* The strip's rows from `first` on take the two passes, a few at a time, so that their sums stay in L1. */
+/* Multiplies the strip's rows from `first` on into scratch and then merges them. It takes a few rows at a time, so
+ * that their sums stay in L1. */
 ACL_INLINE void multiply_then_merge(const acl_strip *strip, const acl_merge *merge, const acl_loops *loops,
                                     ptrdiff_t first)
 {

@@ -41,7 +41,7 @@ ACL_INLINE void write_tile(vuint *x, const acl_merge *m, ptrdiff_t row, ptrdiff_
         copy_edge(out, m->out_stride, (const char *)buffer, row_size, (m->cols - col) * size, rows);
 }
 
-/* For rows whose tiles have all been written. */
+/* Applies the stage's curve, if it has one, to rows whose tiles have all been written. */
 ACL_INLINE void apply_any_curve(const acl_merge *m, ptrdiff_t row, const int rows)
 {
     if (m->stage.curve)
